@@ -1,0 +1,1 @@
+"""Questions about a graph, answered as plain records that print well."""

@@ -1,0 +1,84 @@
+"""What to call a node: its label, else its path in a module, else the caller's variable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..engine.mode import ModuleCall
+from ..engine.source import user_frame
+from ..engine.value import Value
+from ..nn import Module
+
+_LONGEST_LIST = 1000  # a longer list among the caller's variables is data, not names
+
+
+class Names:
+    """Names for the nodes of a graph. Make it while the user's own call is still running."""
+
+    def __init__(self, nodes: Iterable[Value], model: Module | None = None) -> None:
+        frame = user_frame()
+        variables = [
+            (name, thing)
+            for scope in (frame.f_locals, frame.f_globals)
+            for name, thing in list(scope.items())
+            if not name.startswith(("_", ".", "@")) and name not in ("Out", "self")
+        ]
+        nodes = list(nodes)
+        self._modules: dict[int, str] = {}
+        self._values: dict[Value, str] = {}
+
+        roots = _outermost_modules(nodes, model)
+        held_as = {id(thing): name for name, thing in reversed(variables)}
+        for number, root in enumerate(roots):
+            own = held_as.get(id(root), f"{type(root).__name__}{number}") if roots[1:] else ""
+            for path, module in root.named_modules():
+                self._modules.setdefault(id(module), _joined(own, path))
+            for path, value in root.named_state():
+                self._values.setdefault(value, _joined(own, path))
+
+        # Parameters used without calling their module, then variables, then items of lists.
+        for _, thing in variables:
+            if issubclass(type(thing), Module):
+                for path, value in thing.named_state():
+                    self._values.setdefault(value, path)
+        for name, thing in variables:
+            if issubclass(type(thing), Value):
+                self._values.setdefault(thing, name)
+        for name, thing in variables:
+            if type(thing) in (list, tuple, dict) and len(thing) <= _LONGEST_LIST:
+                for key, item in thing.items() if type(thing) is dict else enumerate(thing):
+                    if issubclass(type(item), Value) and isinstance(key, int | str):
+                        self._values.setdefault(item, f"{name}[{key}]")
+
+    def of(self, node: Value) -> str | None:
+        """The node's name, or None if nothing names it."""
+        return node.label or self._values.get(node)
+
+    def of_module(self, module: Any) -> str:
+        """A module's path, such as "layers.0"; for the outermost module, its class."""
+        return self._modules.get(id(module)) or type(module).__name__
+
+
+def calls_of(node: Value) -> list[ModuleCall]:
+    """The module calls that `node` was made in, outermost first."""
+    calls, call = [], node.call
+    while call is not None:
+        calls.append(call)
+        call = call.outer
+    return calls[::-1]
+
+
+def _outermost_modules(nodes: list[Value], model: Module | None) -> list[Module]:
+    found = {} if model is None else {id(model): model}
+    for call in dict.fromkeys(node.call for node in nodes if node.op is not None):
+        while call is not None and call.outer is not None:
+            call = call.outer
+        if call is not None:
+            found.setdefault(id(call.module), call.module)
+    inner = {id(m) for root in found.values() for path, m in root.named_modules() if path}
+    return [root for key, root in found.items() if key not in inner]
+
+
+def _joined(*parts: str) -> str:
+    return ".".join(filter(None, parts))

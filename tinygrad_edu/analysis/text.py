@@ -1,0 +1,52 @@
+"""Numbers and tables as a person wants to read them, in a terminal and in a notebook."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..engine.op import Data
+
+
+def number(x: float, digits: int = 4) -> str:
+    """`x` to so many significant digits. A tiny number shows as 1e-9, never as 0.0000."""
+    x = float(x) + 0.0  # adding 0 turns -0 into 0
+    if x.is_integer() and abs(x) < 1e6:
+        return str(int(x))
+    mantissa, _, exponent = f"{x:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape)) or "scalar"
+
+
+def length(x: Data) -> float:
+    """The Euclidean norm of all of `x`, free of overflow and underflow."""
+    sizes = np.abs(np.asarray(x, np.float64))
+    unit = float(sizes.max(initial=0.0))
+    if unit == 0 or not math.isfinite(unit):
+        return unit
+    return unit * float(np.linalg.norm(sizes / unit))
+
+
+def plain_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, *rows]
+    widths = [max(len(line[i]) for line in lines) for i in range(len(header))]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Every cell is escaped, so a label stays text."""
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        shown = (f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in cells)
+        return f"<tr>{''.join(shown)}</tr>"
+
+    body = "".join(row("td", cells) for cells in rows)
+    # These classes keep a notebook from typesetting whatever stands between two dollar signs.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{row("th", header)}{body}</table>'

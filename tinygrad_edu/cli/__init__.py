@@ -1,0 +1,1 @@
+"""The `tinygrad-edu` command."""

@@ -1,0 +1,1 @@
+"""`jit`: a training step traced once and written out as NumPy."""

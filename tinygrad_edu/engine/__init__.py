@@ -1,0 +1,4 @@
+"""Reverse-mode differentiation.
+
+Read `op.py`, `ops/arithmetic.py`, `value.py` and `backward.py`, in that order.
+"""

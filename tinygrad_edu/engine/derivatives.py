@@ -1,0 +1,178 @@
+"""Derivatives of functions, to any order. None of these touches a `.grad`.
+
+They return plain numbers, unless the result depends on a Value from outside the function. Then
+the backward pass is recorded and a Value comes back, so calls nest and no graph is cut.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from . import ops
+from .backward import start_gradient, walk
+from .custom import OpaqueRuleError
+from .graph import depending_on, nodes_of
+from .mode import MODE, switched, tracing
+from .numbers import holds_values, shape_of, to_floats
+from .op import Data
+from .value import Value, as_value, next_serial
+
+Function = Callable[..., Any]
+
+
+def gradients(
+    root: Value, wrt: Sequence[Value], g: Data, within: set[Value] | None = None
+) -> list[Data]:
+    """The gradient at each of `wrt`, given `g` at `root`: Values if `g` is one, else numbers."""
+    if within is None:
+        within = depending_on(wrt, nodes_of(root, since=min(x.serial for x in wrt)))
+    found: dict[Value, Data] = dict.fromkeys(wrt)
+    if root in within and root.requires_grad:
+        with np.errstate(all="ignore"):
+            found.update(pair for pair in walk(root, g, within) if pair[0] in found)
+    results = [np.zeros(x.shape, x.dtype) if found[x] is None else found[x] for x in wrt]
+    return [as_value(r) if isinstance(g, Value) else _plain(r) for r in results]
+
+
+def _plain(data: Data) -> Data:
+    return np.array(data) if shape_of(data) else float(data)
+
+
+class _Call:
+    """One recorded call of `f`, ready for any number of backward passes to the chosen arguments."""
+
+    def __init__(
+        self, f: Function, args: Sequence[Any], kwargs: Any, argnum: int | Sequence[int]
+    ) -> None:
+        self.several = not isinstance(argnum, int)
+        positions = [argnum] if isinstance(argnum, int) else list(argnum)
+        if not all(-len(args) <= i < len(args) for i in positions):
+            raise TypeError(f"argnum={argnum}, but there are {len(args)} positional argument(s)")
+        start, args = next_serial(), list(args)
+        given_values = any(holds_values(args[i]) for i in positions)
+        with switched(recording=True):
+            for i in positions:
+                args[i] = _variable(args[i])
+            result = f(*args, **kwargs)
+            if result is None:
+                raise TypeError("the function returned nothing. Is a `return` missing?")
+            self.out = as_value(result)
+        self.wrt: list[Value] = [args[i] for i in positions]
+        nodes = nodes_of(self.out, since=start)
+        self.within = depending_on(self.wrt, nodes)
+        outside = given_values or any(x.serial < start and x.requires_grad for x in nodes)
+        self.as_graph = tracing() or (outside and MODE.get().recording)
+
+    def pull(self, g: Data) -> list[Data]:
+        return gradients(self.out, self.wrt, as_value(g) if self.as_graph else g, self.within)
+
+    def jacobians(self) -> list[Data]:
+        """One backward pass per element of the output gives one row."""
+        rows = []
+        for position in np.ndindex(self.out.shape):
+            g = np.zeros(self.out.shape)
+            g[position] = 1
+            rows.append(self.pull(start_gradient(self.out, g)))
+        results = []
+        for i, x in enumerate(self.wrt):
+            stacked = ops.stack(*[row[i] for row in rows], axis=0) if rows else np.zeros(0)
+            whole = ops.reshape(stacked, shape=self.out.shape + x.shape)
+            results.append(whole if isinstance(whole, Value) else _plain(whole))
+        return results
+
+    def answer(self, results: list[Data]) -> Data:
+        return tuple(results) if self.several else results[0]
+
+
+def _variable(x: Any) -> Value:
+    """A node of its own for an argument, so that an outer use of the same Value stays apart."""
+    if not holds_values(x):
+        return Value(x)
+    x = as_value(x)
+    variable: Value = ops.identity(x) if x.dtype.kind == "f" else x.astype(float)
+    variable.requires_grad = True
+    return variable
+
+
+def value_and_grad(f: Function, argnum: int | Sequence[int] = 0) -> Function:
+    """The function that returns `f(x)` and its gradient, from one forward and one backward pass."""
+
+    def both(*args: Any, **kwargs: Any) -> tuple[Data, Data]:
+        call = _Call(f, args, kwargs, argnum)
+        if call.out.size != 1:
+            raise ValueError(
+                f"grad needs a function that returns one number, not shape {call.out.shape}. "
+                "Sum the result, or use jacobian"
+            )
+        slopes = call.answer(call.pull(start_gradient(call.out, None)))
+        return call.out if call.as_graph else _plain(call.out.raw), slopes
+
+    return both
+
+
+def grad(f: Function, argnum: int | Sequence[int] = 0) -> Function:
+    """The derivative of `f` with respect to its argument number `argnum`, or to several.
+
+    >>> grad(grad(lambda x: x**3))(2.0)
+    12.0
+    """
+    both = value_and_grad(f, argnum)
+    return lambda *args, **kwargs: both(*args, **kwargs)[1]
+
+
+def jacobian(f: Function, argnum: int | Sequence[int] = 0) -> Function:
+    """The derivative of every output by every input, with shape `f(x).shape + x.shape`."""
+
+    def matrix(*args: Any, **kwargs: Any) -> Data:
+        call = _Call(f, args, kwargs, argnum)
+        return call.answer(call.jacobians())
+
+    return matrix
+
+
+def hessian(f: Function, argnum: int = 0) -> Function:
+    """The second derivatives of a function with one output, with shape `x.shape + x.shape`."""
+    return jacobian(grad(f, argnum), argnum)
+
+
+def jvp(f: Function, x: Any, direction: Any) -> Data:
+    """The Jacobian-vector product: how fast `f` changes as `x` moves along `direction`."""
+    call = _Call(f, [x], {}, 0)
+    as_graph = call.as_graph or holds_values(direction)
+    direction = as_value(direction) if as_graph else to_floats(direction)
+    if shape_of(direction) != call.wrt[0].shape:
+        raise ValueError(
+            f"the direction has shape {shape_of(direction)}, but x has {call.wrt[0].shape}"
+        )
+    # A backward pass maps g to Jᵀg, which is linear in g. Going backward through that gives J.
+    try:
+        with switched(recording=True):
+            g = Value(np.ones(call.out.shape, np.result_type(call.out.raw, 0.0)))
+            [pulled] = gradients(call.out, call.wrt, g, call.within)
+        return gradients(pulled, [g], direction)[0]
+    except OpaqueRuleError:  # such a rule can still give the Jacobian itself, row by row
+        moved = np.tensordot(call.jacobians()[0], direction, len(shape_of(direction)))
+        return moved if isinstance(moved, Value) else _plain(moved)
+
+
+@overload
+def backward_graph(root: Value, wrt: Value) -> Value: ...
+@overload
+def backward_graph(root: Value, wrt: Sequence[Value]) -> list[Value]: ...
+def backward_graph(root: Value, wrt: Value | Sequence[Value]) -> Value | list[Value]:
+    """The gradient of `root` at `wrt` as a Value, whose graph is the backward pass itself."""
+    sources = [wrt] if isinstance(wrt, Value) else list(wrt)
+    if not all(source.requires_grad for source in sources):
+        raise ValueError("a constant has no gradient. Make it with requires_grad=True")
+    with switched(recording=True):
+        seed = as_value(start_gradient(root, None))
+        results: list[Value] = gradients(root, sources, seed)
+    top = root.label or "out"
+    seed.label = f"∂{top}/∂{top}"
+    for source, result in zip(sources, results, strict=True):
+        if source.label and result.label is None:
+            result.label = f"∂{top}/∂{source.label}"
+    return results[0] if isinstance(wrt, Value) else results

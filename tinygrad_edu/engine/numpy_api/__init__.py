@@ -1,0 +1,17 @@
+"""NumPy's functions for Values, composed from the built-in ops."""
+
+from . import linalg, shapes, statistics
+from .dispatch import FUNCTIONS, call_function, call_ufunc
+from .elementwise import clip, floor_divide, leaky_relu
+
+__all__ = [
+    "FUNCTIONS",
+    "call_function",
+    "call_ufunc",
+    "clip",
+    "floor_divide",
+    "leaky_relu",
+    "linalg",
+    "shapes",
+    "statistics",
+]

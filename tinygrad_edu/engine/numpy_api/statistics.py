@@ -1,0 +1,126 @@
+"""NumPy's sums, means and other reductions."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..numbers import shape_of
+from ..op import Data, Op
+from ..ops.layout import along, flatten, gathered, join, pick
+from ..ops.reductions import Axis, axes_of, count, running_product
+from .dispatch import stands_in_for
+from .shapes import astype, take_along_axis
+
+
+def over(axis: Axis, keepdims: bool) -> dict[str, Any]:
+    """A reduction's params, without those at their defaults, which would only clutter pictures."""
+    params: dict[str, Any] = {}
+    if axis is not None:
+        many = isinstance(axis, tuple | list)
+        params["axis"] = tuple(map(operator.index, axis)) if many else operator.index(axis)  # type: ignore[arg-type]
+    if keepdims:
+        params["keepdims"] = True
+    return params
+
+
+def _reduction(op: Op, *functions: Any) -> Callable[..., Data]:
+    @stands_in_for(*functions)
+    def reduce(a: Data, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Data:
+        return op(a if dtype is None else astype(a, dtype), **over(axis, keepdims))
+
+    return reduce
+
+
+total = _reduction(ops.total, np.sum)
+mean = _reduction(ops.mean, np.mean)
+prod = _reduction(ops.prod, np.prod)
+largest = _reduction(ops.largest, np.max, np.amax)
+smallest = _reduction(ops.smallest, np.min, np.amin)
+
+
+@stands_in_for(np.var)
+def var(a: Data, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Data:
+    deviation = a - mean(a, axis, keepdims=True)
+    return total(deviation**2, axis, keepdims=keepdims) / max(count(a, axis) - ddof, 0)
+
+
+@stands_in_for(np.std)
+def std(a: Data, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Data:
+    # As a norm, not sqrt(var): the slope at equal numbers is then 0 instead of nan.
+    deviation = a - mean(a, axis, keepdims=True)
+    return ops.norm(deviation, **over(axis, keepdims)) / max(count(a, axis) - ddof, 0) ** 0.5
+
+
+@stands_in_for(np.ptp)
+def ptp(a: Data, axis: Axis = None, *, keepdims: bool = False) -> Data:
+    return largest(a, axis, keepdims=keepdims) - smallest(a, axis, keepdims=keepdims)
+
+
+@stands_in_for(np.average)
+def average(a: Data, axis: Axis = None, weights: Data = None, *, keepdims: bool = False) -> Data:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    a, weights = gathered(a), gathered(weights)
+    if shape_of(weights) != shape_of(a):
+        if not isinstance(axis, int) or shape_of(weights) != (a.shape[axis],):
+            raise ValueError(f"weights of shape {shape_of(weights)} do not fit {a.shape}")
+        weights = ops.reshape(weights, shape=(-1, *[1] * (a.ndim - 1 - axis % a.ndim)))
+        weights = ops.broadcast_to(weights, shape=a.shape)
+    return total(a * weights, axis, keepdims=keepdims) / total(weights, axis, keepdims=keepdims)
+
+
+@stands_in_for(np.nansum)
+def nansum(a: Data, axis: Axis = None, *, keepdims: bool = False) -> Data:
+    return total(ops.where(ops.isnan(a), 0.0, a), axis, keepdims=keepdims)
+
+
+@stands_in_for(np.nanmean)
+def nanmean(a: Data, axis: Axis = None, *, keepdims: bool = False) -> Data:
+    known = astype(~ops.isnan(a), a.dtype)
+    return nansum(a, axis, keepdims=keepdims) / total(known, axis, keepdims=keepdims)
+
+
+def _on_one_axis(a: Data, axis: int | None) -> tuple[Data, int]:
+    """NumPy's convention: with no axis, work on the flattened array."""
+    if axis is None or not shape_of(a):
+        return flatten(a), 0
+    return a, axes_of(a, axis)[0]
+
+
+@stands_in_for(np.cumsum)
+def cumsum(a: Data, axis: int | None = None) -> Data:
+    a, axis = _on_one_axis(a, axis)
+    return ops.cumsum(a, axis=axis)
+
+
+@stands_in_for(np.cumprod)
+def cumprod(a: Data, axis: int | None = None) -> Data:
+    return running_product(*_on_one_axis(a, axis))
+
+
+@stands_in_for(np.diff)
+def diff(a: Data, n: int = 1, axis: int = -1, prepend: Data = None, append: Data = None) -> Data:
+    if prepend is not None or append is not None:
+        parts = [gathered(part) for part in (prepend, a, append) if part is not None]
+        edge = (*np.shape(a)[:axis], 1, *np.shape(a)[axis:][1:])
+        a = join([x if shape_of(x) else ops.broadcast_to(x, shape=edge) for x in parts], axis)
+    for _ in range(n):
+        a = pick(a, along(axis, slice(1, None))) - pick(a, along(axis, slice(None, -1)))
+    return a
+
+
+@stands_in_for(np.sort)
+def sort(a: Data, axis: int | None = -1) -> Data:
+    a, axis = _on_one_axis(a, axis)
+    return take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
+
+
+def logsumexp(a: Data, axis: Axis = None, keepdims: bool = False) -> Data:
+    """log(sum(exp(a))), without overflow."""
+    top = ops.detach(largest(a, axis, keepdims=True))
+    top = ops.where(ops.isfinite(top), top, 0.0)
+    result = ops.log(total(ops.exp(a - top), axis, keepdims=True)) + top
+    return result if keepdims else np.squeeze(result, axes_of(a, axis))

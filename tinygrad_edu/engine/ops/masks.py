@@ -1,0 +1,61 @@
+"""Comparisons, and the ops that let a mask or a zero switch a path off."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..op import Data, built_in
+
+logical = partial(built_in, "logical")
+
+less = logical("less", np.less, None, None)
+less_equal = logical("less_equal", np.less_equal, None, None)
+greater = logical("greater", np.greater, None, None)
+greater_equal = logical("greater_equal", np.greater_equal, None, None)
+equal = logical("equal", np.equal, None, None)
+not_equal = logical("not_equal", np.not_equal, None, None)
+logical_and = logical("logical_and", np.logical_and, None, None)
+logical_or = logical("logical_or", np.logical_or, None, None)
+logical_xor = logical("logical_xor", np.logical_xor, None, None)
+logical_not = logical("logical_not", np.logical_not, None)
+isnan = logical("isnan", np.isnan, None)
+isinf = logical("isinf", np.isinf, None)
+isfinite = logical("isfinite", np.isfinite, None)
+
+where = built_in(
+    "elementwise",
+    "where",
+    np.where,
+    None,
+    lambda g, out, mask, x, y: where(mask, g, 0.0),
+    lambda g, out, mask, x, y: where(mask, 0.0, g),
+)
+
+
+def _keep_zero(g: Data, product: Data) -> Data:
+    """`product` is g times something. Make it 0 wherever g is 0, where 0 × inf made it nan."""
+    if not isinstance(product, np.ndarray):
+        return 0.0 if g == 0 and product != product else product
+    if not math.isnan(np.vdot(product, product)):  # the quickest way to look for a nan
+        return product
+    return np.where((g == 0) & np.isnan(product), 0.0, product)
+
+
+# Only a nan is replaced. An ordinary zero keeps its slope, which second derivatives need.
+keep_zero = built_in(
+    "elementwise",
+    "keep_zero",
+    _keep_zero,
+    None,
+    lambda g, out, zero, product: where(isnan(product) & (zero == 0), 0.0, g),
+)
+
+# A product in which a weight of zero wins, even against inf or nan.
+weigh = built_in(
+    "elementwise",
+    "weigh",
+    lambda weight, x: _keep_zero(weight, weight * x),
+    lambda g, out, weight, x: g * x,
+    lambda g, out, weight, x: weigh(weight, g),
+)

@@ -1,0 +1,95 @@
+"""Linear algebra."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..numbers import shape_of
+from ..op import Data, built_in
+from .layout import reshape, swap_last
+from .masks import where
+from .reductions import total
+
+matrix = partial(built_in, "matrix")
+
+
+def _column(v: Data) -> Data:
+    return reshape(v, shape=(*shape_of(v), 1))
+
+
+def _row(v: Data) -> Data:
+    return reshape(v, shape=(*shape_of(v)[:-1], 1, shape_of(v)[-1]))
+
+
+def _matmul_left(g: Data, out: Data, a: Data, b: Data) -> Data:
+    if b.ndim == 1:
+        return g * b if a.ndim == 1 else _column(g) * b
+    if a.ndim == 1:
+        return b @ g if b.ndim == 2 else (b @ _column(g))[..., 0]
+    return g @ swap_last(b)
+
+
+def _matmul_right(g: Data, out: Data, a: Data, b: Data) -> Data:
+    if a.ndim == 1:
+        return g * a if b.ndim == 1 else _column(a) * _row(g)
+    if b.ndim == 1:
+        return g @ a if a.ndim == 2 else (_row(g) @ a)[..., 0, :]
+    if b.ndim == 2:  # one matrix served the whole batch
+        return swap_last(_as_rows(a)) @ _as_rows(g)
+    return swap_last(a) @ g
+
+
+def _as_rows(x: Data) -> Data:
+    return x if x.ndim == 2 else reshape(x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+matmul = matrix("matmul", np.matmul, _matmul_left, _matmul_right)
+
+# A layer's weighted sums as one op: x @ w.T + b, with w of shape (out, in).
+linear = matrix(
+    "linear",
+    lambda x, w, b=None: x @ w.T if b is None else x @ w.T + b,
+    lambda g, out, x, w, b=None: g @ w,
+    lambda g, out, x, w, b=None: _as_rows(g).T @ _as_rows(x),
+    lambda g, out, x, w, b: g,
+)
+
+# Two-operand einsum in which every index stands in at least two of `left`, `right` and `result`.
+# A rule is then the same sum, with the result and one operand changing places.
+contract = matrix(
+    "einsum",
+    lambda a, b, left, right, result: np.einsum(f"{left},{right}->{result}", a, b, optimize=True),
+    lambda g, out, a, b, left, right, result: contract(g, b, left=result, right=right, result=left),
+    lambda g, out, a, b, left, right, result: contract(a, g, left=left, right=result, result=right),
+)
+
+inv = matrix("inv", np.linalg.inv, lambda g, out, a: -swap_last(out) @ g @ swap_last(out))
+
+# `b` is a matrix here; `np.linalg.solve` turns a vector into a column first.
+solve = matrix(
+    "solve",
+    np.linalg.solve,
+    lambda g, out, a, b: -solve(swap_last(a), g) @ swap_last(out),
+    lambda g, out, a, b: solve(swap_last(a), g),
+)
+
+
+def _cofactors(a: Data) -> Data:
+    # det(a) inv(a).T, but from the singular values, so that a singular matrix has them too.
+    finite = np.isfinite(a).all(axis=(-2, -1), keepdims=True)
+    u, s, vt = np.linalg.svd(np.where(finite, a, 0))
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(axis=-1)
+    sign = np.sign(np.linalg.det(u @ vt))[..., None, None]
+    return np.where(finite, sign * (u * others[..., None, :]) @ vt, np.nan)
+
+
+def _cofactors_rule(g: Data, out: Data, a: Data) -> Data:
+    # det is linear in each row, so sum(g * cofactors(a)) = Σ_j det(a with row j taken from g).
+    row_j = np.eye(a.shape[-1], dtype=bool)[:, :, None]
+    swapped = where(row_j, g[..., None, :, :], a[..., None, :, :])
+    return total(where(row_j, 0.0, cofactors(swapped)), axis=-3)
+
+
+cofactors = matrix("cofactors", _cofactors, _cofactors_rule)
+det = matrix("det", np.linalg.det, lambda g, out, a: _column(_column(g)) * cofactors(a))

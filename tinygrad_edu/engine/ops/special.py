@@ -1,0 +1,82 @@
+"""The table of derivatives for the less common elementwise functions of NumPy."""
+
+import math
+
+import numpy as np
+
+from ..op import Data, Op
+from .activations import sigmoid
+from .arithmetic import elementwise, exp, sqrt
+from .masks import weigh, where
+
+
+def _flat(name: str) -> Op:
+    """A staircase: flat wherever it has a slope at all."""
+    forward = getattr(np, name)
+    return elementwise(name, forward, lambda g, out, x: weigh(0.0, g), kink="0 at a jump")
+
+
+def _to_winner(g: Data, wins: Data, ties: Data) -> Data:
+    return where(wins, g, where(ties, g / 2, 0.0))
+
+
+def _share_of_length(x: Data, length: Data) -> Data:
+    return x / where(length == 0, 1.0, length)
+
+
+sign, floor, ceil, rint, trunc = map(_flat, ["sign", "floor", "ceil", "rint", "trunc"])
+
+# fmt: off
+tan     = elementwise("tan",     np.tan,     lambda g, out, x: g * (1 + out * out))
+sinh    = elementwise("sinh",    np.sinh,    lambda g, out, x: g * cosh(x))
+cosh    = elementwise("cosh",    np.cosh,    lambda g, out, x: g * sinh(x))
+arcsin  = elementwise("arcsin",  np.arcsin,  lambda g, out, x: g / sqrt((1 - x) * (1 + x)))
+arccos  = elementwise("arccos",  np.arccos,  lambda g, out, x: -g / sqrt((1 - x) * (1 + x)))
+arctan  = elementwise("arctan",  np.arctan,  lambda g, out, x: g / (1 + x * x))
+arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, x: g / hypot(x, 1.0))
+arccosh = elementwise("arccosh", np.arccosh, lambda g, out, x: g / (sqrt(x - 1) * sqrt(x + 1)))
+arctanh = elementwise("arctanh", np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+log1p   = elementwise("log1p",   np.log1p,   lambda g, out, x: g / (1 + x))
+log2    = elementwise("log2",    np.log2,    lambda g, out, x: g / (x * math.log(2)))
+log10   = elementwise("log10",   np.log10,   lambda g, out, x: g / (x * math.log(10)))
+expm1   = elementwise("expm1",   np.expm1,   lambda g, out, x: g * exp(x))
+cbrt    = elementwise("cbrt",    np.cbrt,    lambda g, out, x: g / (3 * out * out))
+
+absolute = elementwise("abs", np.abs,
+    lambda g, out, x: weigh(sign(x), g),
+    on_floats=abs, kink="0 at 0")
+
+maximum = elementwise("maximum", np.maximum,
+    lambda g, out, x, y: _to_winner(g, x > y, x == y),
+    lambda g, out, x, y: _to_winner(g, y > x, x == y),
+    kink="a tie shares equally")
+
+minimum = elementwise("minimum", np.minimum,
+    lambda g, out, x, y: _to_winner(g, x < y, x == y),
+    lambda g, out, x, y: _to_winner(g, y < x, x == y),
+    kink="a tie shares equally")
+
+clip = elementwise("clip", np.clip,
+    lambda g, out, x, low, high: where((low < x) & (x < high), g, 0.0),
+    lambda g, out, x, low, high: where((x < low) & (low < high), g, 0.0),
+    lambda g, out, x, low, high: where((high < x) | (high < low), g, 0.0),
+    kink="0 at a bound")
+
+hypot = elementwise("hypot", np.hypot,
+    lambda g, out, x, y: weigh(_share_of_length(x, out), g),
+    lambda g, out, x, y: weigh(_share_of_length(y, out), g),
+    kink="0 at the origin")
+
+arctan2 = elementwise("arctan2", np.arctan2,
+    lambda g, out, y, x: g * (x / hypot(x, y)) / hypot(x, y),
+    lambda g, out, y, x: -g * (y / hypot(x, y)) / hypot(x, y))
+
+logaddexp = elementwise("logaddexp", np.logaddexp,
+    lambda g, out, x, y: g * sigmoid(x - y),
+    lambda g, out, x, y: g * sigmoid(y - x))
+
+mod = elementwise("mod", np.mod,
+    lambda g, out, x, y: g,
+    lambda g, out, x, y: -g * rint((x - out) / y),
+    kink="at a jump, the slope of the piece it lies on")
+# fmt: on

@@ -1,0 +1,33 @@
+"""Networks as Python objects, with their losses and optimisers."""
+
+from .activations import ACTIVATIONS
+from .clipping import clip_grad_norm, clip_grad_value
+from .layers import MLP, Layer, Perceptron
+from .losses import binary_cross_entropy, cross_entropy, hinge, mse
+from .module import Module
+from .optimizers import SGD, Adam, Optimizer
+from .parts import Dropout, Embedding, Sequential
+from .saving import load, load_notes, save
+
+__all__ = [
+    "ACTIVATIONS",
+    "MLP",
+    "SGD",
+    "Adam",
+    "Dropout",
+    "Embedding",
+    "Layer",
+    "Module",
+    "Optimizer",
+    "Perceptron",
+    "Sequential",
+    "binary_cross_entropy",
+    "clip_grad_norm",
+    "clip_grad_value",
+    "cross_entropy",
+    "hinge",
+    "load",
+    "load_notes",
+    "mse",
+    "save",
+]

@@ -1,0 +1,75 @@
+"""Activation functions by name, and the starting weights that suit them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..engine.op import Data
+from ..engine.value import Value
+
+Activation: TypeAlias = str | Callable[[Value], Value]
+Init: TypeAlias = str | Callable[[tuple[int, int], np.random.Generator], Data] | None
+Seed: TypeAlias = int | np.random.Generator | None
+
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "identity": lambda z: z,
+    "step": Value.step,
+    "sigmoid": Value.sigmoid,
+    "tanh": Value.tanh,
+    "relu": Value.relu,
+    "leaky_relu": Value.leaky_relu,
+    "softplus": Value.softplus,
+    "gelu": Value.gelu,
+    "softmax": Value.softmax,
+}
+
+# The standard deviation of the starting weights, from the numbers of inputs and outputs.
+INITS: dict[str, Callable[[int, int], float]] = {
+    "xavier": lambda n_in, n_out: math.sqrt(2 / (n_in + n_out)),
+    "he": lambda n_in, n_out: math.sqrt(2 / n_in),  # twice the variance, as ReLU passes half
+    "lecun": lambda n_in, n_out: math.sqrt(1 / n_in),
+    "normal": lambda n_in, n_out: 1.0,
+    "zeros": lambda n_in, n_out: 0.0,
+}
+_RECTIFIERS = ("relu", "leaky_relu", "softplus", "gelu")
+
+
+def checked(activation: Activation) -> Activation:
+    """The activation by its name if it has one here, so that it can be saved and compiled."""
+    if callable(activation):
+        name = getattr(activation, "__name__", "")
+        ours = getattr(activation, "__module__", "").startswith("tinygrad_edu.engine")
+        return name if name in ACTIVATIONS and (ours or activation is np.tanh) else activation
+    if activation not in ACTIVATIONS:
+        raise ValueError(
+            f"unknown activation {activation!r}. Use a function of a Value, or one of "
+            + ", ".join(ACTIVATIONS)
+        )
+    return activation
+
+
+def activate(activation: Activation, z: Value) -> Value:
+    return ACTIVATIONS[activation](z) if isinstance(activation, str) else activation(z)
+
+
+def name_of(activation: Activation) -> str:
+    if isinstance(activation, str):
+        return activation
+    return str(getattr(activation, "__name__", getattr(activation, "name", "custom")))
+
+
+def starting_weights(n_in: int, n_out: int, activation: Activation, init: Init, seed: Seed) -> Any:
+    rng = np.random.default_rng(seed)
+    if callable(init):
+        return init((n_out, n_in), rng)
+    if init is None:
+        init = "he" if activation in _RECTIFIERS else "xavier"
+    if init not in INITS:
+        raise ValueError(
+            f"unknown init {init!r}. Use a function of (shape, rng), or one of {', '.join(INITS)}"
+        )
+    return rng.normal(0.0, INITS[init](n_in, n_out), (n_out, n_in))

@@ -1,0 +1,88 @@
+"""The cross-entropies as single ops, so that they stay exact at any score.
+
+Each gives one loss per example. Targets are checked in the forward function, which a compiled
+step runs too.
+"""
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.numbers import shape_of
+from ..engine.op import Data, built_in
+from ..engine.ops.layout import whole_numbers
+
+
+def class_indices(labels: Data, n_classes: int) -> Data:
+    labels = whole_numbers(labels, "class labels").astype(np.intp, copy=False)
+    # Read as unsigned, a negative label is huge, so one comparison tests both ends.
+    if labels.size and np.maximum.reduce(labels.view(np.uintp), axis=None) >= n_classes:
+        wrong = labels[(labels < 0) | (labels >= n_classes)].flat[0]
+        raise ValueError(
+            f"the label {wrong} is out of range: with {n_classes} scores per example, "
+            f"labels run from 0 to {n_classes - 1}"
+        )
+    return labels
+
+
+def _one_hot(labels: Data, n_classes: int, dtype: str) -> Data:
+    return (class_indices(labels, n_classes)[..., None] == np.arange(n_classes)).astype(dtype)
+
+
+one_hot = built_in("logical", "one_hot", _one_hot, None)
+
+
+def _per_row(g: Data) -> Data:
+    return ops.reshape(g, shape=(*shape_of(g), 1)) if shape_of(g) else g
+
+
+def _cross_entropy(z: Data, labels: Data) -> Data:
+    labels = class_indices(labels, z.shape[-1]).ravel()
+    log_p = ops.log_softmax(z).reshape(-1, z.shape[-1])
+    return 0.0 - log_p[np.arange(len(labels)), labels].reshape(z.shape[:-1])
+
+
+def _cross_entropy_rule(g: Data, out: Data, z: Data, labels: Data) -> Data:
+    target = one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype.name)
+    return ops.weigh(_per_row(g), ops.softmax(z) - target)
+
+
+cross_entropy = built_in("reduction", "cross_entropy", _cross_entropy, _cross_entropy_rule, None)
+
+# -Σ t log softmax(z), for a target that is a whole row of probabilities.
+soft_cross_entropy = built_in(
+    "reduction",
+    "soft_cross_entropy",
+    lambda z, t: 0.0 - ops.weigh(t, ops.log_softmax(z)).sum(axis=-1),
+    lambda g, out, z, t: ops.weigh(
+        _per_row(g), ops.softmax(z) * ops.total(t, axis=-1, keepdims=True) - t
+    ),
+    lambda g, out, z, t: ops.weigh(_per_row(g), -ops.log_softmax(z)),
+)
+
+# -t log σ(z) - (1 - t) log(1 - σ(z)), where -log σ(z) = softplus(-z).
+binary_cross_entropy = built_in(
+    "elementwise",
+    "binary_cross_entropy",
+    lambda z, t: ops.weigh(t, ops.softplus(-z)) + ops.weigh(1 - t, ops.softplus(z)),
+    lambda g, out, z, t: g * (ops.sigmoid(z) - t),
+    lambda g, out, z, t: -g * z,
+)
+
+
+def _check(x: Data, what: str, expected: str) -> Data:
+    numbers = np.asarray(x)
+    if expected == "signs":
+        wrong, advice = abs(numbers) != 1, "-1 or +1. For labels 0 and 1, pass 2 * y - 1"
+    else:
+        wrong, advice = (numbers < 0) | (numbers > 1), "between 0 and 1"
+    if wrong.any():
+        raise ValueError(f"{what} must be {advice} (found {numbers[wrong].flat[0]:g})")
+    if expected == "rows":
+        sums = numbers.sum(axis=-1)
+        wrong = abs(sums - 1) > 0.02  # leaves room for thirds typed as 0.33
+        if wrong.any():
+            raise ValueError(f"each row of {what} must sum to 1, not {sums[wrong].flat[0]:g}")
+    return x
+
+
+check = built_in("layout", "check", _check, lambda g, out, x, what, expected: g)

@@ -1,0 +1,173 @@
+"""Losses. Each takes the network's output, then the target, and refuses a pair that does not fit.
+
+`reduction` is "mean", "sum", or "none" for the separate losses.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.mode import tracing
+from ..engine.numbers import holds_values, to_numbers
+from ..engine.op import Op
+from ..engine.value import Value, as_value
+from . import loss_ops
+
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+
+def mse(prediction: Any, target: Any, reduction: Reduction = "mean") -> Value:
+    """Squared error, (prediction - target)². The mean is over all elements."""
+    y = as_value(prediction)
+    return _reduced((y - _matched(y, target)) ** 2, reduction)
+
+
+def cross_entropy(
+    scores: Any, target: Any, reduction: Reduction = "mean", *, probabilities: bool = False
+) -> Value:
+    """-log of the probability that softmax(scores) gives to the right class.
+
+    `scores` has shape (..., classes). `target` holds class indices, or one-hot rows. With
+    `probabilities=True`, `scores` has been through softmax already: -Σ t log p.
+    """
+    z = as_value(scores)
+    if z.ndim == 0 or z.shape[-1] < 2:
+        raise ValueError(
+            f"cross_entropy needs a score for each of two or more classes, not shape {z.shape}. "
+            "For a single output, use binary_cross_entropy"
+        )
+    t = _class_target(z, target)
+    if not probabilities:
+        _refuse_probabilities(z, "cross_entropy")
+    elif (behind := _scores_behind(z, ops.softmax)) is not None:
+        z = behind
+    else:
+        if t.shape != z.shape:
+            t = loss_ops.one_hot(t, n_classes=z.shape[-1], dtype=z.dtype.name)
+        p = _checked(z, "probabilities", "probabilities")
+        return _reduced(-ops.weigh(t, p.log()).sum(axis=-1), reduction)
+    op = loss_ops.soft_cross_entropy if t.shape == z.shape else loss_ops.cross_entropy
+    return _reduced(op(z, t), reduction)
+
+
+def binary_cross_entropy(
+    scores: Any, target: Any, reduction: Reduction = "mean", *, probabilities: bool = False
+) -> Value:
+    """-t log p - (1 - t) log(1 - p), where p = sigmoid(scores) and the target t is 0 or 1.
+
+    With `probabilities=True`, `scores` is p itself.
+    """
+    z = as_value(scores)
+    t = _matched(z, target, expected="probabilities")
+    if not probabilities:
+        _refuse_probabilities(z, "binary_cross_entropy")
+    elif (behind := _scores_behind(z, ops.sigmoid)) is not None:
+        z = behind
+    else:
+        p = _checked(z, "probabilities", "probabilities")
+        return _reduced(-(ops.weigh(t, p.log()) + ops.weigh(1 - t, (-p).log1p())), reduction)
+    return _reduced(loss_ops.binary_cross_entropy(z, t), reduction)
+
+
+def hinge(scores: Any, target: Any, reduction: Reduction = "mean") -> Value:
+    """max(0, 1 - t · score), for targets of -1 or +1."""
+    z = as_value(scores)
+    return _reduced((1 - _matched(z, target, expected="signs") * z).relu(), reduction)
+
+
+def _reduced(losses: Value, reduction: Reduction) -> Value:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction is "mean", "sum" or "none", not {reduction!r}')
+    if reduction == "none" or not losses.shape:
+        return losses
+    return losses.mean() if reduction == "mean" else losses.sum()
+
+
+def _matched(y: Value, target: Any, expected: str = "") -> Value:
+    """The target in the shape and dtype of `y`. Broadcasting would compare every pair instead."""
+    t = target if holds_values(target) else np.asarray(to_numbers(target), _float_type(y))
+    t = as_value(t) if isinstance(t, list | tuple) else t
+    if t.shape != y.shape:
+        if (*t.shape, 1) != y.shape and (*y.shape, 1) != t.shape:
+            raise ValueError(
+                f"the output has shape {y.shape} but the target has shape {t.shape}. "
+                "They must match, with one target for each output"
+            )
+        t = t.reshape(y.shape)
+    if t.dtype != _float_type(y):
+        t = t.astype(_float_type(y))
+    return _checked(t, "targets", expected) if expected else as_value(t)
+
+
+def _float_type(y: Value) -> np.dtype[Any]:
+    return y.dtype if y.dtype.kind == "f" else np.dtype(np.float64)
+
+
+def _class_target(z: Value, target: Any) -> Value:
+    t = as_value(target)
+    if t.shape == z.shape:
+        return _matched(z, target if holds_values(target) else t.raw, expected="rows")
+    if t.shape == (*z.shape[:-1], 1):
+        return t.reshape(z.shape[:-1])
+    if t.shape != z.shape[:-1]:
+        raise ValueError(
+            f"scores of shape {z.shape} need class indices of shape {z.shape[:-1]} or one-hot "
+            f"rows of shape {z.shape}, but the target has shape {t.shape}"
+        )
+    return t
+
+
+def _checked(x: Any, what: str, expected: str) -> Value:
+    """Refuse numbers out of range. Only a trace needs the check as a node of the graph."""
+    value = as_value(x)
+    if what == "targets" and value.requires_grad:  # it is being learned, or nudged by gradcheck
+        return value
+    if tracing():
+        return loss_ops.check(value, what=what, expected=expected)  # type: ignore[no-any-return]
+    loss_ops.check(value.raw, what=what, expected=expected)
+    return value
+
+
+def _refuse_probabilities(z: Value, loss: str) -> None:
+    op = z.made_by
+    if op is ops.softmax or op is ops.sigmoid:
+        own = "softmax" if loss == "cross_entropy" else "sigmoid"
+        raise ValueError(
+            f"{loss} takes scores and applies {own} itself, but these have been through {op} "
+            'already. Pass the scores from before it (output="identity"), or probabilities=True'
+        )
+
+
+def _scores_behind(p: Value, squash: Op) -> Value | None:
+    """The scores that `squash` turned into `p`, if `p` is so near 0 or 1 that it has lost digits.
+
+    The loss is the same function either way. A trace cannot look, so it always takes the scores.
+    """
+    if p.made_by is not squash:
+        return None
+    limits = np.finfo(p.dtype)
+    rounded = (p.raw < limits.tiny**0.5) | (
+        (squash is ops.sigmoid) & (1 - p.raw < limits.eps**0.25)
+    )
+    if not tracing() and not np.any(rounded):
+        return None
+    if p.op is squash:
+        on_last_axis = p.params.get("axis", -1) in (-1, p.ndim - 1)
+        return p.inputs_as_seen()[0] if on_last_axis else None
+    return _unsquashed(p) if squash is ops.sigmoid else None
+
+
+def _unsquashed(p: Value) -> Value | None:
+    """Follow reshapes, slices and stacks back to the sigmoids, and redo them on the scores."""
+    if p.op is ops.sigmoid:
+        return p.inputs_as_seen()[0]
+    if p.op is None or p.op.kind != "layout" or p.op is ops.scatter or not p.inputs:
+        return None
+    moved = len(p.inputs) if isinstance(p.op, ops.Join) else 1
+    scores = [_unsquashed(x) for x in p.inputs[:moved]]
+    if any(z is None for z in scores):
+        return None
+    return p.op(*scores, *p.inputs[moved:], **p.params)  # type: ignore[no-any-return]

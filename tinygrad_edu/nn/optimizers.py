@@ -1,0 +1,127 @@
+"""Optimisers: how a gradient becomes a change in the weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.op import Data
+from ..engine.storage import GradState
+from ..engine.value import Value
+from .clipping import clip_grad_norm, distinct_parameters, has_fresh_gradient
+from .module import Module
+
+Parameters = Module | Value | Iterable[Value]
+State = dict[str, Data]
+
+
+class Optimizer:
+    """Subclass it and define `update`. With `max_norm`, gradients are clipped before each step."""
+
+    def __init__(self, parameters: Parameters, lr: float, max_norm: float | None = None) -> None:
+        self.parameters = distinct_parameters(parameters)
+        if not self.parameters:
+            raise ValueError("there are no parameters to train")
+        self.lr = _in_range("lr", lr)
+        self.max_norm = max_norm
+        self.state: dict[Value, State] = {p: {} for p in self.parameters}
+
+    def update(self, p: Data, g: Data, state: State, lr: Data) -> Data:
+        """The new numbers for one parameter. `state` holds what to remember until the next step.
+
+        Like a derivative rule, it uses operators only, so that `jit` can run it on Values.
+        """
+        raise NotImplementedError
+
+    def zero_grad(self) -> None:
+        for p in self.parameters:
+            p.zero_grad()
+
+    @np.errstate(all="ignore")
+    def step(self) -> None:
+        """Move each parameter, and spend its gradient: the next backward pass starts it anew."""
+        if self.max_norm is not None:
+            clip_grad_norm(self.parameters, self.max_norm)
+        lr = float(self.lr)
+        for p in self.parameters:
+            if has_fresh_gradient(p):
+                g = p.raw_grad
+                if type(g) is np.ndarray and g.flags.writeable:
+                    g = g.copy()  # the user holds this array, and `state` may keep it
+                p.update(self.update(p.read("step()"), g, self.state[p], lr))
+                p.grad_state = GradState.SPENT
+
+
+class SGD(Optimizer):
+    """Gradient descent, p ← p - lr · g. Momentum replaces g by a running sum of gradients."""
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        lr: float = 0.01,
+        momentum: float = 0.0,
+        *,
+        nesterov: bool = False,
+        weight_decay: float = 0.0,
+        max_norm: float | None = None,
+    ) -> None:
+        super().__init__(parameters, lr, max_norm)
+        self.momentum = _in_range("momentum", momentum, below=1)
+        self.weight_decay = _in_range("weight_decay", weight_decay)
+        self.nesterov = nesterov
+        if nesterov and not momentum:
+            raise ValueError("nesterov=True needs a momentum above 0")
+
+    def update(self, p: Data, g: Data, state: State, lr: Data) -> Data:
+        if self.weight_decay:
+            g = g + self.weight_decay * p
+        if self.momentum:
+            state["velocity"] = velocity = self.momentum * state.get("velocity", 0.0) + g
+            g = g + self.momentum * velocity if self.nesterov else velocity
+        return p - lr * g
+
+    def __repr__(self) -> str:
+        return f"SGD(lr={self.lr:g}, momentum={self.momentum:g})"
+
+
+class Adam(Optimizer):
+    """Steps along the running mean of the gradient, in units of its running size."""
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        *,
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        max_norm: float | None = None,
+    ) -> None:
+        super().__init__(parameters, lr, max_norm)
+        self.betas = _in_range("betas", betas[0], below=1), _in_range("betas", betas[1], below=1)
+        self.eps = _in_range("eps", eps)
+        self.weight_decay = _in_range("weight_decay", weight_decay)
+
+    def update(self, p: Data, g: Data, state: State, lr: Data) -> Data:
+        beta1, beta2 = self.betas
+        if self.weight_decay:
+            g = g + self.weight_decay * p
+        state["steps"] = t = state.get("steps", 0.0) + 1
+        state["mean"] = mean = beta1 * state.get("mean", 0.0) + (1 - beta1) * g
+        state["square"] = square = beta2 * state.get("square", 0.0) + (1 - beta2) * (g * g)
+        # Both averages start from 0. Dividing by 1 - beta**t takes that bias out.
+        root = (1 - beta2**t) ** 0.5
+        return p - (lr * root / (1 - beta1**t)) * (mean / (ops.sqrt(square) + self.eps * root))
+
+    def __repr__(self) -> str:
+        return f"Adam(lr={self.lr:g})"
+
+
+def _in_range(name: str, x: float, below: float = math.inf) -> float:
+    if not 0 <= x < below:
+        limit = "finite" if below == math.inf else f"below {below}"
+        raise ValueError(f"{name} must be at least 0 and {limit}, not {x}")
+    return float(x)

@@ -1,0 +1,1 @@
+"""Graphs, networks and reports as pictures and pages. Nothing here computes a gradient."""
