@@ -1,0 +1,79 @@
+"""A data set, and how to split it into rows to learn from and rows to be judged on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Examples `X` of shape (n, inputs), and what to predict for each, `y` of shape (n,).
+
+    With `classes`, `y` holds indices into them. Without, it holds the numbers to predict.
+    """
+
+    X: Array
+    y: Array
+    classes: tuple[str, ...] = ()
+    name: str = "data"
+    columns: tuple[str, ...] = ()  # a name for each input, where the source has names
+    target: str = ""  # the name of what is predicted
+    image_shape: tuple[int, ...] = ()  # where each row is a flattened picture
+    remarks: tuple[str, ...] = ()  # the choices that were made in reading it
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "X", np.asarray(self.X))
+        object.__setattr__(self, "y", np.asarray(self.y))
+        if self.X.ndim != 2 or self.y.shape != self.X.shape[:1]:
+            raise ValueError(
+                "X needs shape (n, inputs) and y shape (n,), but they have shapes "
+                f"{self.X.shape} and {self.y.shape}"
+            )
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.classes else "regression"
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, rows: Any) -> Dataset:
+        """The data set of just these rows: a slice, indices or a mask."""
+        return replace(self, X=self.X[rows], y=self.y[rows])
+
+    def __repr__(self) -> str:
+        task = f"{len(self.classes)} classes" if self.classes else "regression"
+        return f"Dataset({self.name}: {len(self):,} rows, {self.X.shape[1]:,} inputs, {task})"
+
+
+def split(data: Dataset, share: float = 0.2, *, seed: int = 0) -> tuple[Dataset, Dataset]:
+    """Shuffle the rows and hold out `share` of them. Returns (the rest, the held out).
+
+    Each class is held out in proportion, and keeps at least one row to learn from.
+
+    >>> split(Dataset(np.zeros((10, 3)), np.arange(10.0)))
+    (Dataset(data: 8 rows, 3 inputs, regression), Dataset(data: 2 rows, 3 inputs, regression))
+    """
+    if not isinstance(data, Dataset):
+        raise TypeError("split takes a Dataset. For arrays, call split(Dataset(X, y, classes))")
+    if not 0 < share < 1:
+        raise ValueError(f"the share to hold out must lie between 0 and 1, not {share}")
+    order = np.random.default_rng(seed).permutation(len(data))
+    groups = data.y[order] if data.classes else np.zeros(len(data), int)
+    sizes = np.bincount(groups)
+    # Line each class up from 0 to 1. The front of the merged line then holds each in proportion.
+    place = np.empty(len(data), int)
+    place[np.argsort(groups, kind="stable")] = np.arange(len(data))
+    place -= (np.cumsum(sizes) - sizes)[groups]
+    spare = np.flatnonzero(place < sizes[groups] - 1)
+    if not len(spare):
+        raise ValueError(f"{data.name} has too few rows ({len(data)}) to hold any out")
+    line = spare[np.argsort((place[spare] + 0.5) / sizes[groups[spare]], kind="stable")]
+    held = np.zeros(len(data), bool)
+    held[line[: max(1, round(share * len(data)))]] = True
+    return data.take(order[~held]), data.take(order[held])
