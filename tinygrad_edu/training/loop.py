@@ -1,0 +1,214 @@
+"""`fit`: the training loop, with the bookkeeping that a hand-written one leaves out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+
+from .. import nn
+from ..nn.activations import Seed
+from ..nn.layers import whole_size
+from .divergence import TrainingDiverged, diagnosed
+from .examples import Array, Examples, held_out_rows, with_validation
+from .history import History
+from .progress import progress_bar
+from .schedules import Schedule, rate_at
+from .scoring import Loss, Model, chunks, evaluating, validate
+from .trainer import Checkpoint, Trainer
+
+_FLOW_EXAMPLES = 256
+
+
+def fit(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    loss: Loss,
+    optimizer: nn.Optimizer | None = None,
+    epochs: int = 100,
+    batch_size: int | None = 32,
+    seed: Seed = None,
+    shuffle: bool = True,
+    validation: Any = None,
+    patience: int | None = None,
+    watch: Literal["loss", "accuracy"] = "loss",
+    tolerance: float | None = None,
+    schedule: Schedule | None = None,
+    record_flow: bool = False,
+    on_epoch: Callable[[History], object] | None = None,
+    progress: bool | None = None,
+    compile: bool = True,
+) -> History:
+    """Train `model` on the rows of `X` and `y`, and leave it in eval mode, ready to predict.
+
+    loss: a function of (output, target) that gives the mean over a batch, such as `nn.mse`.
+    optimizer: Adam at a rate of 0.01, unless given.
+    batch_size: examples for each step. 1 is stochastic descent, and None takes them all.
+    seed: fixes the order of the examples and dropout's noise.
+    validation: a pair (X, y), or the share of the examples to hold out.
+    patience: stop after so many epochs without a new best, and keep the best weights.
+    watch: what best means: the validation loss (without one, the training loss) or accuracy.
+    tolerance: stop once the training loss changes by less than this from one epoch to the next.
+    schedule: a function from the epoch, counted from 0, to the learning rate.
+    record_flow: keep a `gradient_flow` from the start of each epoch in `history.flow`.
+    on_epoch: called with the history after each epoch.
+    progress: whether to show a bar. By default, only in a terminal or a notebook.
+    compile: run the steps through `jit`, if model, loss and optimiser are the library's own.
+
+    Ctrl-C puts the best weights back. A loss of nan or inf raises `TrainingDiverged` and leaves
+    finite weights. Both exceptions carry `.history`.
+    """
+    trainer = Trainer(model, loss, optimizer)
+    training, held_out = with_validation(X, y, validation)
+    n = len(training.X)
+    size = n if batch_size is None else min(whole_size(batch_size, "batch_size"), n)
+    _check_settings(epochs, patience, watch, tolerance, schedule, held_out)
+
+    rng = np.random.default_rng(seed)
+    if seed is not None:
+        trainer.seed_dropout(rng)
+    history, step, own_rate = History(), trainer.step, trainer.optimizer.lr
+    latest = best = before_best = trainer.checkpoint(0)
+    bar = progress_bar(epochs * n, progress)
+    try:
+        trainer.set_training(True)
+        for epoch in range(1, epochs + 1):
+            bar.set_description_str(f"epoch {epoch}/{epochs}", refresh=False)
+            if schedule is not None:
+                trainer.optimizer.lr = rate_at(schedule, epoch - 1)
+            flow = [_gradient_flow(trainer, training)] if record_flow else []
+            order = rng.permutation(n) if shuffle and size < n else None
+
+            total = 0.0
+            for batch_X, batch_y in _batches(training, size, order):
+                total += len(batch_X) * step(batch_X, batch_y)  # the last batch may be short
+                if not math.isfinite(total):
+                    break
+                bar.update(len(batch_X))
+
+            held_loss, held_accuracy = 0.0, None
+            if held_out is not None:
+                held_loss, held_accuracy = validate(
+                    model, loss, held_out, size, need_accuracy=watch == "accuracy"
+                )
+            if not (math.isfinite(total + held_loss) and trainer.weights_are_finite()):
+                trainer.restore(latest)
+                _give_up(trainer, history, _batches(training, size, order), held_out, before_best)
+
+            history.loss.append(total / n)
+            history.lr.append(trainer.optimizer.lr)
+            history.flow += flow
+            history.validation_loss += [] if held_out is None else [held_loss]
+            history.validation_accuracy += [] if held_accuracy is None else [held_accuracy]
+            previous, latest = latest, trainer.checkpoint(epoch)
+            if epoch == 1 or _badness(history, epoch, watch) < _badness(history, best.epoch, watch):
+                best, before_best = latest, previous
+            history.best_epoch, history.kept_epoch = best.epoch, epoch
+            if not bar.disable:
+                bar.set_postfix_str(history.figures(epoch), refresh=False)
+            if on_epoch is not None:
+                with evaluating(model):
+                    on_epoch(history)
+
+            if patience is not None and epoch - best.epoch >= patience:
+                history.stopped = "patience"
+                break
+            if tolerance and epoch > 1 and abs(history.loss[-1] - history.loss[-2]) < tolerance:
+                history.stopped = "tolerance"
+                break
+        if patience is not None and best is not latest:
+            _go_back(trainer, history, best)
+    except KeyboardInterrupt as interrupt:
+        history.stopped = "interrupted"
+        _go_back(trainer, history, best)
+        interrupt.history = history  # type: ignore[attr-defined]
+        interrupt.add_note(f"The model has {_weights_of(best)}.")
+        raise
+    finally:
+        bar.close()
+        trainer.optimizer.lr = own_rate if schedule is not None else trainer.optimizer.lr
+        trainer.set_training(False)
+    return history
+
+
+def _check_settings(
+    epochs: int,
+    patience: int | None,
+    watch: str,
+    tolerance: float | None,
+    schedule: Schedule | None,
+    validation: Examples | None,
+) -> None:
+    whole_size(epochs, "epochs")
+    if patience is not None:
+        whole_size(patience, "patience")
+    if watch not in ("loss", "accuracy"):
+        raise ValueError(f'watch is "loss" or "accuracy", not {watch!r}')
+    if watch == "accuracy" and validation is None:
+        raise ValueError('watch="accuracy" needs a validation set, as in validation=0.2')
+    if tolerance is not None and not tolerance >= 0:
+        raise ValueError(f"tolerance must be at least 0, not {tolerance}")
+    if schedule is not None and not callable(schedule):
+        raise TypeError(
+            "a schedule is a function from the epoch to the learning rate, such as "
+            f"tg.training.cosine_decay(0.1, epochs), not {schedule!r:.60}"
+        )
+
+
+def _batches(examples: Examples, size: int, order: Array | None) -> Iterator[Examples]:
+    for rows in chunks(len(examples.X), size):
+        yield examples.rows(rows if order is None else order[rows])
+
+
+def _badness(history: History, epoch: int, watch: str) -> tuple[float, float]:
+    """Lower is better. Of two equal accuracies, the lower loss wins."""
+    loss = (history.validation_loss or history.loss)[epoch - 1]
+    return -history.validation_accuracy[epoch - 1] if watch == "accuracy" else 0.0, loss
+
+
+def _gradient_flow(trainer: Trainer, examples: Examples) -> Any:
+    """On the same examples every time, so that what changes is the network."""
+    from ..analysis.flow import gradient_flow
+
+    n, model = len(examples.X), trainer.model
+    if n > _FLOW_EXAMPLES:
+        examples = examples.rows(held_out_rows(n, _FLOW_EXAMPLES / n))
+    with evaluating(model):
+        loss = trainer.objective(*examples)
+        return gradient_flow(loss, model if isinstance(model, nn.Module) else None)
+
+
+def _go_back(trainer: Trainer, history: History, checkpoint: Checkpoint) -> None:
+    trainer.restore(checkpoint)
+    history.kept_epoch = checkpoint.epoch
+
+
+def _weights_of(checkpoint: Checkpoint) -> str:
+    if checkpoint.epoch == 0:
+        return "the weights that it started with"
+    return f"its weights from the end of epoch {checkpoint.epoch}"
+
+
+def _give_up(
+    trainer: Trainer,
+    history: History,
+    batches: Iterator[Examples],
+    validation: Examples | None,
+    sound: Checkpoint,
+) -> NoReturn:
+    """`sound` is from before the best epoch, as that epoch may have ended in the first leap."""
+    try:
+        cause, origin = diagnosed(trainer, batches, validation)
+    finally:
+        _go_back(trainer, history, sound)
+    history.stopped = "diverged"
+    error = TrainingDiverged(
+        f"training stopped in epoch {history.epochs + 1}, as the loss or its gradient became nan "
+        f"or inf.\n{cause}\nThe model has {_weights_of(sound)}."
+    )
+    error.history, error.origin = history, origin
+    raise error
