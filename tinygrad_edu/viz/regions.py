@@ -1,0 +1,161 @@
+"""A model's answers drawn over the examples: decision regions, and fitted curves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..analysis.text import number
+from ..training.examples import Array, as_examples, held_out_rows
+from ..training.scoring import (
+    Model,
+    chosen_classes,
+    is_single,
+    predict,
+    right_classes,
+    threshold_for,
+)
+from .axes import MARKERS, add_legend, by_name, finished, label, panels, series_colour, set_heading
+from .picture import Plot
+from .style import INK, MUTED, PAPER, blend
+
+_GRID = 200
+_MOST_POINTS = 1500  # more would hide what lies behind them
+_MOST_IN_LEGEND = 12
+
+
+def plot_regions(
+    model: Model | Mapping[Any, Model],
+    X: Any,
+    y: Any,
+    *,
+    classes: Sequence[Any] | None = None,
+    features: Sequence[Any] | None = None,
+    threshold: float | None = None,
+    margin: float = 0.15,
+    title: str | None = None,
+) -> Plot:
+    """The class that a model of two inputs gives to each point of the plane, under the examples.
+
+    A dict of models puts them side by side. `classes` and `features` give names, `threshold` is
+    as in `accuracy`, and `margin` is how far to look beyond the examples, as a share of their span.
+    """
+    if features is None:
+        features = list(getattr(X, "columns", ["x₁", "x₂"]))
+    X, y = as_examples(X, y)
+    if X.shape[1:] != (2,):
+        raise ValueError(
+            f"decision regions lie in a plane, so X needs 2 columns, but its shape is {X.shape}"
+        )
+    models = by_name(model)
+    figure, all_axes = panels(len(models), (4.6, 3.9) if len(models) == 1 else (2.9, 3.0))
+    across, up = np.meshgrid(*(spanning(column, margin, _GRID) for column in X.T))
+    for axes, (name, one) in zip(all_axes, models.items(), strict=True):
+        at_examples = predict(one, X)
+        cut = threshold_for(one, X, y, at_examples) if threshold is None else threshold
+        outputs = predict(one, np.column_stack([across.ravel(), up.ravel()]))
+        scores = (
+            np.column_stack([np.full(len(outputs), cut), outputs])
+            if is_single(outputs)
+            else outputs
+        )
+        _fill_regions(axes, across, up, scores.reshape(_GRID, _GRID, -1))
+        right = right_classes(at_examples, y)
+        points = scatter_classes(axes, X, right)
+        share = np.mean(chosen_classes(at_examples, cut) == right)
+        set_heading(axes, f"{name}\n{share:.1%} right".strip().replace(".0% r", "% r"))
+        axes.set_xlabel(label(features[0]))
+    all_axes[0].set_ylabel(label(features[1]))
+    if classes is None:
+        classes = [-1, 1] if y.min() < 0 else range(max(points) + 1)
+    if len(classes) <= max(points):
+        raise ValueError(f"classes has {len(classes)} name(s), but y has a class {max(points)}")
+    if len(points) <= _MOST_IN_LEGEND:
+        entries = [(drawn, classes[k]) for k, drawn in points.items()]
+        add_legend(figure, entries, loc="outside right center")
+    return finished(figure, title)
+
+
+def spanning(numbers: Array, margin: float, n: int) -> Array:
+    low, high = float(numbers.min()), float(numbers.max())
+    extra = margin * ((high - low) or 1.0)
+    return np.linspace(low - extra, high + extra, n)
+
+
+def _fill_regions(axes: Axes, across: Array, up: Array, scores: Array) -> None:
+    """A class's region is where its lead over the best other class is above zero."""
+    winners, ranked = scores.argmax(axis=-1), np.sort(scores.astype(float), axis=-1)
+    for k in np.unique(winners):
+        rival = np.where(winners == k, ranked[..., -2], ranked[..., -1])
+        lead = scores[..., k] - rival
+        lead = np.where(winners == k, np.maximum(lead, 1e-300), np.minimum(lead, -1e-300))
+        tint = blend((PAPER, series_colour(k)), 0.22)
+        axes.contourf(across, up, lead, levels=[0, np.inf], colors=[tint])
+        if (winners != k).any():
+            axes.contour(across, up, lead, levels=[0], colors=[INK], linewidths=0.9)
+
+
+def scatter_classes(axes: Axes, X: Array, classes: Array) -> dict[int, Any]:
+    """The examples as points. Returns what was drawn for each class."""
+    shown, size = _sample(len(X)), 90 if len(X) <= 12 else 22 if len(X) <= 400 else 10
+    return {
+        int(k): axes.scatter(
+            *X[shown & (classes == k)].T,
+            s=size,
+            color=series_colour(k),
+            marker=MARKERS[k % len(MARKERS)],
+            edgecolors=PAPER,
+            linewidths=0.5,
+            zorder=3,
+        )
+        for k in np.unique(classes)
+    }
+
+
+def _sample(n: int) -> Array:
+    return np.ones(n, bool) if n <= _MOST_POINTS else held_out_rows(n, _MOST_POINTS / n)
+
+
+def plot_curve(
+    model: Model | Mapping[Any, Model],
+    X: Any,
+    y: Any,
+    *,
+    margin: float = 0.05,
+    title: str | None = None,
+) -> Plot:
+    """The output of a model of one input and one output, over the examples. A dict compares."""
+    X, y = as_examples(X, y)
+    if X.size != len(X) or y.size != len(y):
+        raise ValueError(
+            f"a curve needs one input and one target a row, not shapes {X.shape} and {y.shape}"
+        )
+    figure, (axes,) = panels(1, (6.2, 3.4))
+    shown, line = _sample(len(X)), spanning(X, margin, 2 * _GRID)
+    entries: list[tuple[Any, Any]] = [
+        (axes.scatter(X[shown], y[shown], s=14, color=MUTED, alpha=0.6, lw=0), "examples")
+    ]
+    for i, (name, one) in enumerate(by_name(model).items()):
+        drawn = axes.plot(line, predict(one, line[:, None]), color=series_colour(i), lw=2)
+        entries.append((drawn[0], "network" if name == "" else name))
+    axes.set(xlabel="x", ylabel="y")
+    add_legend(figure, entries, loc="outside right center")
+    return finished(figure, title)
+
+
+def plot_predictions(predicted: Any, target: Any, *, title: str | None = None) -> Plot:
+    """Predicted numbers against the true ones. A perfect model puts every point on the diagonal."""
+    predicted, target = (a.ravel().astype(float) for a in as_examples(predicted, target))
+    if predicted.shape != target.shape:
+        raise ValueError(f"there are {predicted.size} predictions for {target.size} targets")
+    figure, (axes,) = panels(1, (4.2, 4.0))
+    shown, ends = _sample(len(target)), spanning(np.append(predicted, target), 0.05, 2)
+    axes.plot(ends, ends, color=MUTED, ls=":")
+    axes.scatter(target[shown], predicted[shown], s=14, color=series_colour(0), alpha=0.6, lw=0)
+    axes.set(xlabel="true", ylabel="predicted", xlim=ends, ylim=ends, aspect="equal")
+    error = np.sqrt(np.mean((predicted - target) ** 2))
+    set_heading(axes, f"root mean squared error {number(error, 3)}")
+    return finished(figure, title)
