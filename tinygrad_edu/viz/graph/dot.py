@@ -1,0 +1,150 @@
+"""A scene as DOT: shapes, colours, frames round modules, and which way the picture runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Literal, TypeAlias
+
+import graphviz
+
+from ...engine.mode import ModuleCall
+from .. import style
+from ..style import LogScale
+from .folding import Box
+from .labels import SMALL_SIZE, Label, line, stacked
+from .legend import COLOURS
+from .scene import Arrow, Scene
+
+Direction: TypeAlias = Literal["across", "down"]
+BACK: dict[Direction, str] = {"across": "←", "down": "↑"}  # the way that gradients flow
+
+_WIDEST = 2400  # points; anything wider is scaled down
+_EASY_WIDTH = 1500  # up to here a picture runs across, as in a textbook
+_MOST_CROSSED_RANKS = 20_000  # Graphviz adds a hidden node for each, and takes minutes past this
+_SHAPES = {"parameter": "box", "input": "note", "constant": "plaintext", "op": "box"}
+
+
+def ranks(scene: Scene) -> dict[Box, int]:
+    """The column of each box, nearly as Graphviz will choose it: just before its first user."""
+    found: dict[Box, int] = {}
+    for box in reversed(scene.boxes):
+        found[box] = min((found.get(x.user, 1) for x in scene.arrows_from[box]), default=1) - 1
+    return found
+
+
+def chosen_direction(
+    scene: Scene, labels: Mapping[Box, Label], numbered: bool, asked: Direction | None
+) -> Direction:
+    """Across, unless that is very wide and running down is narrower."""
+    if asked is not None:
+        if asked not in BACK:
+            raise ValueError(f'direction must be "across" or "down", not {asked!r}')
+        return asked
+    widths: dict[int, list[float]] = {}
+    for box, rank in ranks(scene).items():
+        widths.setdefault(rank, []).append(labels[box].width + 20)
+    across = sum(max(column) + (80 if numbered else 35) for column in widths.values())
+    down = max(sum(row) + 20 * len(row) for row in widths.values())
+    return "across" if across <= max(_EASY_WIDTH, 1.3 * down) else "down"
+
+
+def to_dot(
+    scene: Scene,
+    boxes: Mapping[Box, Label],
+    arrows: Mapping[Arrow, list[Label]],
+    direction: Direction,
+    scale: LogScale,
+    marked: Collection[Box] = (),
+    caption: Label | None = None,
+) -> str:
+    """Box i gets the class "n{i}", and arrow i the class "e{i}"."""
+    rank = ranks(scene)
+    if sum(abs(rank[x.user] - rank[x.source]) - 1 for x in scene.arrows) > _MOST_CROSSED_RANKS:
+        raise ValueError(
+            f"these {len(boxes):,} boxes have too many long arrows for Graphviz to lay out in "
+            "reasonable time. Lower max_nodes, or mark and open fewer nodes"
+        )
+    dot = graphviz.Digraph("computation")
+    dot.attr(
+        rankdir="LR" if direction == "across" else "TB",
+        ranksep="0.22" if any(arrows.values()) else "0.4",
+        nodesep="0.22",
+        pad="0.15",
+        size=f"{_WIDEST / 72:.1f},{12_000 / 72:.1f}",
+        bgcolor=style.PAPER,
+        fontname=style.FONT,
+        tooltip=" ",
+    )
+    dot.attr("node", fontname=style.FONT, margin="0.09,0.04", width="0", height="0")
+    dot.attr("edge", fontname=style.FONT, arrowsize="0.6", tooltip=" ")
+
+    ids = {box: f"n{i}" for i, box in enumerate(scene.boxes)}
+    for number, (call, members) in enumerate(_frames(scene).items()):
+        with dot.subgraph(name=f"cluster{number}" if call else None) as frame:
+            if call:
+                name = style.shortened(scene.names.of_module(call.module).lstrip("_"))
+                label = f"<{line(name, style.MUTED, SMALL_SIZE + 1).html}>"
+                frame.attr(label=label, labeljust="l", style="rounded,dashed", color=style.FAINT)
+            for box in members:
+                look = _box_look(scene, box, box in marked) | {"class": ids[box]}
+                frame.node(ids[box], f"<{boxes[box].html}>", **look)
+    for i, arrow in enumerate(scene.arrows):
+        look = _arrow_look(arrow, scale) | {"class": f"e{i}"}
+        if arrows[arrow]:
+            padded = f'<table border="0" cellpadding="2" cellspacing="0"><tr><td>{stacked(arrows[arrow], 0).html}</td></tr></table>'
+            look["label"] = f"<{padded}>"
+        dot.edge(ids[arrow.source], ids[arrow.user], **look)
+    if caption:
+        dot.attr(label=f"<{caption.html}>", labelloc="b")
+    return str(dot.source)
+
+
+def _frames(scene: Scene) -> dict[ModuleCall | None, list[Box]]:
+    """The boxes of each module call, with the parameters that it alone uses; then the rest."""
+    calls = {box: box.last.call for box in scene.boxes if box.kind == "op" and not box.folded}
+    for box in scene.boxes:
+        if box.kind in ("parameter", "constant"):
+            users = {calls.get(arrow.user) for arrow in scene.arrows_from[box]}
+            calls[box] = users.pop() if len(users) == 1 else None
+    sizes = Counter(calls.values())
+    frames: dict[ModuleCall | None, list[Box]] = {}
+    for box in scene.boxes:
+        call = calls.get(box)
+        frames.setdefault(call if sizes[call] > 1 else None, []).append(box)
+    return frames
+
+
+def _box_look(scene: Scene, box: Box, marked: bool) -> dict[str, str]:
+    fill, outline = COLOURS.get(box.kind, (style.PAPER, style.FAINT))
+    look = {
+        "shape": "box3d" if box.folded else _SHAPES[box.kind],
+        "style": "filled,rounded" if box.kind == "op" and not box.folded else "filled",
+        "fillcolor": fill,
+        "color": outline,
+        "tooltip": _tooltip(scene, box),
+    }
+    if box.last is scene.root:
+        look |= {"color": style.INK, "penwidth": "1.6"}
+    if marked:
+        look |= {"fillcolor": style.ALARM_FILL, "color": style.ALARM, "penwidth": "2.5"}
+    return look
+
+
+def _tooltip(scene: Scene, box: Box) -> str:
+    """The op, and the name that the box may have had to shorten."""
+    node = box.last
+    words = ["folded"] if box.folded else [node.op.name if node.op else box.kind]
+    if not box.folded and (name := scene.names.of(node)):
+        words.append(style.shortened(name, 500))
+    # Graphviz reads the backslashes of a tooltip twice over.
+    text = style.printable(": ".join(words)).replace("&", "&amp;").replace("\\", "\\" * 4)
+    return str(text.replace("<", "&lt;"))
+
+
+def _arrow_look(arrow: Arrow, scale: LogScale) -> dict[str, str]:
+    size = arrow.size
+    if size is None:
+        carries = any(node.passes_to(i, node.inputs[i]) for node, i in arrow.uses)
+        return {"color": style.OP_LINE, "style": "solid" if carries else "dashed"}
+    return {"color": scale.colour(size), "penwidth": str(scale.width(size))}

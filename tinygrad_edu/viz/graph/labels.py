@@ -1,0 +1,180 @@
+"""The words and numbers on boxes and arrows, as lines of text and as Graphviz HTML."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...analysis.text import number, shape_text
+from ...engine.op import Data
+from ..style import ALARM, GRADIENT, INK, MUTED, dot_html, printable, shortened
+from .folding import Box
+from .scene import Arrow, Scene, joint_length
+
+TEXT_SIZE, SMALL_SIZE = 13, 11  # points
+_CHARACTER = 0.54  # the usual width of one, as a share of the font size
+
+
+@dataclass(frozen=True)
+class Label:
+    """A piece of Graphviz HTML, with a guess at its size in points."""
+
+    html: str
+    width: float
+    height: float
+
+
+def line(text: str, colour: str = INK, size: int = TEXT_SIZE, bold: bool = False) -> Label:
+    html = f"<b>{dot_html(text)}</b>" if bold else dot_html(text)
+    font = f'<font color="{colour}" point-size="{size}">{html}</font>'
+    return Label(font, len(text) * size * _CHARACTER, size * 1.3)
+
+
+def table(rows: list[list[Label]], gap: int = 0, cell: str = "") -> Label:
+    """Labels in rows and columns, `gap` points apart."""
+    body = "".join(f"<tr>{''.join(f'<td{cell}>{x.html}</td>' for x in row)}</tr>" for row in rows)
+    return Label(
+        f'<table border="0" cellspacing="{gap}" cellpadding="0">{body}</table>',
+        max(sum(x.width + gap for x in row) for row in rows),
+        sum(max(x.height for x in row) + gap for row in rows),
+    )
+
+
+def stacked(labels: list[Label], gap: int = 1) -> Label:
+    return table([[label] for label in labels], gap)
+
+
+def counted(n: int, thing: str) -> str:
+    return f"{n:,} {thing}{'s' * (n != 1)}"
+
+
+def is_finite(x: Data) -> bool:
+    return bool(np.isfinite(x).all())
+
+
+def is_small(x: Data) -> bool:
+    """Whether a box has room for all the numbers of this tensor."""
+    shape = np.shape(x)
+    return 0 < np.size(x) <= 16 and len(shape) in (1, 2) and max(shape) <= 6
+
+
+# Words.
+
+
+def title(scene: Scene, box: Box) -> str:
+    if box.part:
+        return shortened(printable(box.part.name), 48)
+    if box.folded:
+        thing = box.kind if box.kind != "parameter" or not box.last.shape else "parameter tensor"
+        return counted(len(box.nodes), thing)
+    name = scene.name(box.last)
+    return f"{name} = {scene.formula(box.last, 30)}" if box.kind == "op" else name
+
+
+def contents(scene: Scene, box: Box) -> list[str]:
+    """What is folded into `box`."""
+    if not box.part:
+        ends = [scene.names.of(node) for node in (box.nodes[0], box.last)]
+        return [" … ".join(shortened(end, 24) for end in ends if end)] if all(ends) else []
+    tally = Counter(node.op.name for node in box.nodes if node.inputs and node.op).most_common()
+    common = [f"{n:,} {shortened(name, 20)}" for name, n in tally[:3]]
+    rest = [f"{sum(n for _, n in tally[3:]):,} more"] if tally[3:] else []
+    return [*([shortened(box.part.span)] if box.part.span else []), ", ".join(common + rest)]
+
+
+def value_text(scene: Scene, box: Box) -> str:
+    results, numbers = scene.results(box), numbers_of(scene, box)
+    trouble, x = not_finite_text(numbers), numbers[0]
+    if box.folded and not box.part:
+        return trouble.lstrip(", ")
+    if results[1:]:
+        return counted(len(results), "result") + trouble
+    text = f"shape {shape_text(x.shape)}{trouble}" if np.ndim(x) else number(x)
+    return f"{scene.name(results[0])}: {text}" if box.part else text
+
+
+def not_finite_text(parts: list[Data]) -> str:
+    arrays = [np.array([x for x in parts if type(x) is float])]
+    arrays += [x for x in parts if type(x) is not float]
+    tests = {"nan": np.isnan, "inf": np.isinf}
+    found = {name: sum(int(test(x).sum()) for x in arrays) for name, test in tests.items()}
+    return "".join(f", {n:,} {name}" for name, n in found.items() if n)
+
+
+def gradient_text(gradients: list[Data]) -> str:
+    """One number as it is, and several by their length."""
+    if len(gradients) == 1 and not np.ndim(gradients[0]):
+        return f"grad {number(gradients[0])}"
+    return f"|grad| {number(joint_length(gradients), 3)}"
+
+
+def numbers_of(scene: Scene, box: Box) -> list[Data]:
+    return [scene.data(node) for node in scene.results(box)]
+
+
+def gradients_of(scene: Scene, box: Box) -> list[Data]:
+    return [scene.grads[node] for node in scene.results(box) if node in scene.grads]
+
+
+def takes_gradient(scene: Scene, box: Box) -> bool:
+    return any(node.requires_grad for node in scene.results(box))
+
+
+def scalar_flow(arrow: Arrow) -> float | None:
+    """What goes back along `arrow`, if that is a single number."""
+    shares = list(arrow.flow.values())
+    return float(shares[0]) if len(shares) == 1 and not np.ndim(shares[0]) else None
+
+
+# Labels.
+
+
+def heading(scene: Scene, box: Box) -> list[Label]:
+    details = contents(scene, box) if box.folded else []
+    return [line(title(scene, box), bold=True), *(line(x, MUTED, SMALL_SIZE) for x in details)]
+
+
+def box_label(scene: Scene, box: Box) -> list[Label]:
+    """The lines of a box in a still picture."""
+    node = box.last
+    if box.kind == "constant" and not box.folded and not scene.names.of(node):
+        return [line(scene.name(node), MUTED if is_finite(node.raw) else ALARM)]
+    lines = heading(scene, box)
+    gradients = gradients_of(scene, box)
+    small = not box.folded and is_small(node.raw)
+    if text := value_text(scene, box):
+        colour = ALARM if not_finite_text(numbers_of(scene, box)) else INK
+        lines.append(line(text, MUTED, SMALL_SIZE) if small else line(text, colour))
+    if small:
+        lines.append(_grid(scene.data(node), INK))
+    if gradients:
+        text = gradient_text(gradients) + ("" if scene.adds_up(box) else " *")
+        colour = GRADIENT if is_finite(joint_length(gradients)) else ALARM
+        lines.append(line(text, colour, SMALL_SIZE if small else TEXT_SIZE))
+        if small:
+            lines.append(_grid(gradients[0], GRADIENT))
+    elif takes_gradient(scene, box):
+        lines.append(line("grad not computed", MUTED, SMALL_SIZE))
+    return lines
+
+
+def _grid(x: Data, colour: str) -> Label:
+    rows = [
+        [line(f" {number(n, 3)} ", colour if is_finite(n) else ALARM, SMALL_SIZE + 1) for n in row]
+        for row in np.atleast_2d(x)
+    ]
+    return table(rows, 1, ' align="right"')
+
+
+def arrow_label(arrow: Arrow, back: str) -> list[Label]:
+    """The local derivative, and what flows back, where each is a single number."""
+    lines = []
+    if arrow.local is not None and not np.ndim(arrow.local):
+        colour = MUTED if is_finite(arrow.local) else ALARM
+        lines.append(line(f"local {number(arrow.local)}", colour, SMALL_SIZE))
+    if (flow := scalar_flow(arrow)) is not None:
+        colour = GRADIENT if is_finite(flow) else ALARM
+        lines.append(line(f"{back} {number(flow)}", colour, SMALL_SIZE + 1))
+    return lines

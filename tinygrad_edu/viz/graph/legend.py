@@ -1,0 +1,86 @@
+"""The key under a picture of a graph, and the notes that say what it leaves out."""
+
+from __future__ import annotations
+
+import textwrap
+
+from ...analysis.text import number
+from .. import style
+from ..style import GRADIENT, MUTED, LogScale
+from .folding import Kind
+from .labels import SMALL_SIZE, Label, counted, gradients_of, line, stacked, table
+from .scene import Scene
+
+COLOURS: dict[Kind, tuple[str, str]] = {
+    "parameter": (style.PARAMETER, style.PARAMETER_LINE),
+    "input": (style.INPUT, style.INPUT_LINE),
+    "op": (style.OP, style.OP_LINE),
+}
+
+
+def legend(scene: Scene, scale: LogScale, back: str | None) -> Label:
+    """`back` is the sign for a gradient's direction, if the arrows carry numbers."""
+    kinds = {box.kind for box in scene.boxes}
+    key = [_swatch(kind) for kind in COLOURS if kind in kinds]
+    sizes = [size for arrow in scene.arrows if (size := arrow.size) is not None]
+    if sizes:
+        key.append(_small("     size of gradient:"))
+        key += [_sample(scale, size) for size in [0.0] * (0 in sizes) + scale.ticks()]
+    notes = [_small(x) for note in _notes(scene, back) for x in textwrap.wrap(note, 110)]
+    return stacked([table([key or [_small("constant")]], 5), *notes], 2)
+
+
+def folding_note(scene: Scene) -> str:
+    """What was folded, and how to open it. Empty if every node is on show."""
+    folded = [box for box in scene.boxes if box.folded]
+    if not folded:
+        return ""
+    hidden = sum(len(box.nodes) for box in folded)
+    boxes = "1 box" if len(folded) == 1 else f"{len(folded)} boxes"
+    parts = [box.part for box in folded if box.part]
+    how = "Pass open= a Value to see it."
+    if parts:
+        largest = max(parts, key=lambda part: len(part.ops))
+        how = f'Pass open="{style.shortened(largest.name, 60)}" to look inside.'
+    return f"{hidden:,} of {counted(len(scene.nodes), 'node')} are folded into {boxes}. {how}"
+
+
+def _notes(scene: Scene, back: str | None) -> list[str]:
+    notes = []
+    has_flow = any(arrow.flow for arrow in scene.arrows)
+    if back:
+        flows = f"     {back} grad × local, which flows back to that input" if has_flow else ""
+        notes.append(f"local: the op's slope for that input{flows}")
+    gradients = [gradients_of(scene, box) for box in scene.boxes]
+    if any(found[1:] or (found and getattr(found[0], "shape", ())) for found in gradients):
+        notes.append("|grad|: the length (Euclidean norm) of a gradient with many numbers")
+    if scene.root.requires_grad and scene.root not in scene.grads:
+        notes.append("Call .backward() on the result to compute the gradients.")
+    if not all(map(scene.adds_up, scene.boxes)):
+        notes.append(
+            "* Not the sum of what flows back here: another pass, another use or an edit "
+            "has a part in this .grad."
+        )
+    return [*notes, folding_note(scene)]
+
+
+def _small(text: str) -> Label:
+    return line(text, MUTED, SMALL_SIZE)
+
+
+def _swatch(kind: Kind) -> Label:
+    fill, outline = COLOURS[kind]
+    text = line(f" {kind} ", size=SMALL_SIZE)
+    rounded = ' style="rounded"' if kind == "op" else ""
+    frame = f'bgcolor="{fill}" color="{outline}" cellborder="0" cellspacing="0"{rounded}'
+    return Label(f"<table {frame}><tr><td>{text.html}</td></tr></table>", text.width + 6, 20)
+
+
+def _sample(scale: LogScale, size: float) -> Label:
+    """A stretch of line as it is drawn for a gradient of `size`."""
+    shape = f'fixedsize="true" width="34" height="{round(scale.width(size))}"'
+    bar = (
+        f'<table border="0" cellspacing="0" cellpadding="0" {shape} bgcolor="{scale.colour(size)}">'
+    )
+    text = line(number(size), GRADIENT if size else MUTED, SMALL_SIZE - 1)
+    return stacked([text, Label(f"{bar}<tr><td></td></tr></table>", 34, 5)])

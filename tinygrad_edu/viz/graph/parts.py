@@ -1,0 +1,132 @@
+"""A large graph as a tree of parts, each of which can be drawn as one box or opened.
+
+A part splits along the first of these that divides it: the modules that made its ops, the calls of
+one module, the stages between nonlinear ops, the separate results of a stage. The last two find the
+layers and neurons of a network that was written with scalars and no modules.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count, pairwise
+
+from ...analysis.names import Names, calls_of
+from ...engine import ops
+from ...engine.mode import ModuleCall
+from ...engine.value import Value
+
+_WEIGHTED_SUMS = {
+    ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.total, ops.mean, ops.matmul, ops.linear,
+}  # fmt: skip
+
+
+@dataclass(eq=False)
+class Piece:
+    """Some ops in the order they ran, and the module that they are the whole of, if any."""
+
+    ops: list[Value]
+    depth: int  # how many modules deep all of them are known to be
+    module: str = ""
+
+
+@dataclass(eq=False)
+class Part:
+    name: str  # what to pass to `open`
+    ops: list[Value]
+    names: Names
+    most: int  # how many parts it may split into
+    depth: int = 0
+    is_module: bool = False
+    run: list[Piece] = field(default_factory=list)  # set if it stands for a row of like pieces
+
+    @property
+    def span(self) -> str:
+        """The modules that a run goes from and to."""
+        modules = [piece.module for piece in self.run if piece.module]
+        return f"{modules[0]} … {modules[-1]}" if modules[1:] else "".join(modules)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """What it opens into. Of too many pieces the ends stay, and the middle is one part."""
+        pieces = self.run or self._pieces()
+        n, ends = len(pieces), max(self.most // 4, 1)
+        if n <= self.most:
+            cuts = list(range(n + 1))
+        elif self.run:
+            cuts = [n * i // (2 * ends) for i in range(2 * ends + 1)]
+        else:
+            cuts = [*range(ends + 1), *range(n - ends, n + 1)]
+        numbers = count(1)
+        return [self._part(pieces[start:stop], numbers) for start, stop in pairwise(cuts)]
+
+    def _part(self, pieces: list[Piece], numbers: Iterator[int]) -> Part:
+        first, run = pieces[0], pieces if pieces[1:] else []
+        if first.module and not run:
+            return Part(first.module, first.ops, self.names, self.most, first.depth, True)
+        members = sorted((op for piece in pieces for op in piece.ops), key=lambda op: op.serial)
+        stem = f"{self.name} part " if self.is_module or not self.name else f"{self.name}."
+        name = f"{stem.lstrip()}{next(numbers)}" if members[1:] else ""
+        return Part(name, members, self.names, self.most, self.depth, run=run)
+
+    def _pieces(self) -> list[Piece]:
+        by_call = {call: calls_of(op) for call, op in {op.call: op for op in self.ops}.items()}
+        chains = {op: by_call[op.call] for op in self.ops}
+        if any(len(chain) > self.depth for chain in chains.values()):
+            return self._by_module(chains)
+        if len(self.ops) > self.most:
+            for divide in (_by_call, _by_stage, _by_result):
+                groups = _grouped(self.ops, divide(self.ops))
+                if groups[1:]:
+                    return [Piece(group, self.depth) for group in groups]
+        return [Piece([op], self.depth) for op in self.ops]
+
+    def _by_module(self, chains: dict[Value, list[ModuleCall]]) -> list[Piece]:
+        """A piece for each module, however often it ran, and one for the ops that follow each."""
+        modules: dict[int, int] = {}
+        follows: dict[Value, int] = {}
+        pieces: dict[tuple[int, bool], Piece] = {}
+        for op, chain in chains.items():
+            inside = len(chain) > self.depth
+            if inside:
+                follows[op] = modules.setdefault(id(chain[self.depth].module), len(modules))
+            else:
+                follows[op] = max(follows.get(source, -1) for source in op.inputs)
+            if (key := (follows[op], inside)) not in pieces:
+                name = self.names.of_module(chain[self.depth].module) if inside else ""
+                pieces[key] = Piece([], self.depth + inside, name)
+            pieces[key].ops.append(op)
+        return list(pieces.values())
+
+
+def _grouped(members: list[Value], keys: dict[Value, Hashable]) -> list[list[Value]]:
+    groups: dict[Hashable, list[Value]] = {}
+    for op in members:
+        groups.setdefault(keys[op], []).append(op)
+    return list(groups.values())
+
+
+def _by_call(members: list[Value]) -> dict[Value, Hashable]:
+    return {op: op.call for op in members}
+
+
+def _by_stage(members: list[Value]) -> dict[Value, Hashable]:
+    """An op's stage is the largest number of nonlinear ops on a path that leads to it."""
+    stages: dict[Value, Hashable] = {}
+    after: dict[Value, int] = {}
+    for op in members:
+        stages[op] = stage = max([after.get(source, 0) for source in op.inputs])
+        linear = op.op in _WEIGHTED_SUMS or (op.op is not None and op.op.kind == "layout")
+        after[op] = stage + (not linear)
+    return stages
+
+
+def _by_result(members: list[Value]) -> dict[Value, Hashable]:
+    """Each op goes with the result that it leads to."""
+    results: dict[Value, Hashable] = {}
+    for op in reversed(members):
+        result = results.setdefault(op, op)
+        for source in op.inputs:
+            results[source] = result
+    return results

@@ -1,0 +1,236 @@
+"""What a picture of a graph shows: boxes, the arrows between them, their names and numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from heapq import heapify, heappop, heappush
+from itertools import count
+
+import numpy as np
+
+from ...analysis.formula import Formula, forward_formula, literal, symbol
+from ...analysis.names import Names
+from ...analysis.text import length
+from ...engine import ops
+from ...engine.graph import BackwardPass, Edge, nodes_of
+from ...engine.op import Data
+from ...engine.shares import float_shares, share_of, with_slices
+from ...engine.value import Value
+from ...nn import Module
+from ..style import printable, shortened
+from .folding import Box, Target, fold, kind_of
+
+BUDGET = 60  # boxes, unless the user asks for more
+MOST_BOXES = 1000  # Graphviz has no time limit of its own
+_MOST_PARALLEL = 3
+
+
+@dataclass(eq=False)
+class Arrow:
+    """The uses that the nodes of one box make of the nodes of another."""
+
+    source: Box
+    user: Box
+    uses: list[tuple[Value, int]]  # a node, and which of its inputs
+    flow: dict[Value, Data] = field(default_factory=dict)  # what goes back to each node of `source`
+    local: Data | None = None
+
+    @property
+    def is_one_edge(self) -> bool:
+        return not (self.uses[1:] or self.source.folded or self.user.folded)
+
+    @property
+    def size(self) -> float | None:
+        return joint_length(self.flow.values()) if self.flow else None
+
+
+def joint_length(parts: Iterable[Data]) -> float:
+    return length([part if type(part) is float else length(part) for part in parts])
+
+
+class Scene:
+    """The graph behind `root`, folded to fit `max_nodes`.
+
+    Its gradients are those of `record`, or without one, those that `backward()` left on the nodes.
+    """
+
+    def __init__(
+        self,
+        root: Value,
+        max_nodes: int,
+        open: Target | Iterable[Target] = (),
+        marked: Collection[Value] = (),
+        record: BackwardPass | None = None,
+    ) -> None:
+        if not isinstance(max_nodes, int | np.integer) or not 1 <= max_nodes <= MOST_BOXES:
+            raise ValueError(
+                f"max_nodes must be a whole number from 1 to {MOST_BOXES:,}, not {max_nodes!r}. "
+                "To look inside a larger graph, pass open= the name of a folded part"
+            )
+        self.root, self.nodes = root, record.nodes if record else nodes_of(root)
+        self.names = Names(self.nodes)
+        self.grads = record.grads if record else _stored_gradients(self.nodes)
+
+        opened = _targets(open)
+        asked_for = [*marked, *(target for target in opened if isinstance(target, Value))]
+        if not set(self.nodes).issuperset(asked_for):
+            raise ValueError("a Value to mark or open is not in the graph that is being drawn")
+        # What went into a node explains it, so a few such nodes bring their inputs with them.
+        beside = [x for node in asked_for for x in node.inputs if len(node.inputs) <= 3]
+        kept = {*asked_for, *(beside if len(beside) <= max_nodes // 4 else ())}
+        if len(kept) > MOST_BOXES:
+            raise ValueError(f"at most {MOST_BOXES:,} nodes can be marked, not {len(kept):,}")
+
+        boxes = fold(self.nodes, self.names, max_nodes, kept, opened)
+        self.box_of = {node: box for box in boxes for node in box.nodes}
+        self.arrows = self._arrows()
+        self.arrows_into: dict[Box, list[Arrow]] = {box: [] for box in boxes}
+        self.arrows_from: dict[Box, list[Arrow]] = {box: [] for box in boxes}
+        for arrow in self.arrows:
+            self.arrows_into[arrow.user].append(arrow)
+            self.arrows_from[arrow.source].append(arrow)
+            with np.errstate(all="ignore"):
+                self._measure(arrow)
+        self.boxes = self._in_running_order(boxes)
+        uses = [use for arrow in self.arrows if arrow.source.kind != "op" for use in arrow.uses]
+        uses.sort(key=lambda use: -use[0].serial)
+        self._seen = {user.inputs[i]: user.seen[i] for user, i in uses}
+        self._results: dict[Box, list[Value]] = {}
+        self._made_up = self._made_up_names()
+
+    def _arrows(self) -> list[Arrow]:
+        between: dict[tuple[Box, Box], list[tuple[Value, int]]] = {}
+        for node, user in self.box_of.items():
+            for i, x in enumerate(node.inputs):
+                if (source := self.box_of[x]) is not user:
+                    between.setdefault((source, user), []).append((node, i))
+        arrows = []
+        for (source, user), uses in between.items():
+            apart = len(uses) <= _MOST_PARALLEL and not (source.folded or user.folded)
+            arrows += [
+                Arrow(source, user, x) for x in ([[use] for use in uses] if apart else [uses])
+            ]
+        return arrows
+
+    def _measure(self, arrow: Arrow) -> None:
+        """Ask the engine's rules what the backward pass sent along `arrow`."""
+        flow = arrow.flow
+        slices: dict[Value, list[tuple[Value, Data]]] = {}
+        for node, i in arrow.uses:
+            source, g = node.inputs[i], self.grads.get(node)
+            if not node.passes_to(i, source):
+                continue
+            if arrow.is_one_edge and (g is not None or not node.shape):
+                arrow.local = _local(node, i)
+            if g is None:
+                continue
+            if node.op is ops.index:  # all at once, since each alone would fill a whole array
+                slices.setdefault(source, []).append((node, g))
+                continue
+            quick = float_shares(node, g)
+            share = quick[i][1] if quick else share_of(node, i, g)
+            flow[source] = flow[source] + share if source in flow else share
+        for source, taken in slices.items():
+            flow[source] = with_slices(flow.get(source), taken)
+
+    def _in_running_order(self, boxes: list[Box]) -> list[Box]:
+        """Each box after those it uses. Modules that feed each other form a loop, which is cut."""
+        missing = {box: len(self.arrows_into[box]) for box in boxes}
+        ready = [i for i, box in enumerate(boxes) if not missing[box]]
+        heapify(ready)
+        place = {box: i for i, box in enumerate(boxes)}
+        order = []
+        while missing:
+            if ready:
+                box = boxes[heappop(ready)]
+            else:
+                box = min(missing, key=lambda box: (not box.folded, box.nodes[0].serial))
+            order.append(box)
+            del missing[box]
+            for arrow in self.arrows_from[box]:
+                if arrow.user in missing:
+                    missing[arrow.user] -= 1
+                    if not missing[arrow.user]:
+                        heappush(ready, place[arrow.user])
+        return order
+
+    # Names.
+
+    def _made_up_names(self) -> dict[Value, str]:
+        """v1, v2, ... for the results on show that nothing else names."""
+        shown = [found[0] for box in self.boxes if len(found := self.results(box)) == 1]
+        taken = {self.names.of(node) for node in shown}
+        free = (f"v{n}" for n in count(1) if f"v{n}" not in taken)
+        nameless = [node for node in shown if not self.names.of(node)]
+        return {node: next(free) for node in nameless if kind_of(node) in ("op", "parameter")}
+
+    def name(self, node: Value) -> str:
+        given = self.names.of(node) or self._made_up.get(node)
+        if given:
+            return shortened(printable(given), 48)
+        kind = kind_of(node)
+        return literal(node.raw).text if kind == "constant" else "data" if kind == "input" else "…"
+
+    def term(self, node: Value, user: Value) -> Formula:
+        """What stands for `node` in a formula of `user`. A module's own path goes unsaid."""
+        if kind_of(node) == "constant" and not self.names.of(node):
+            return literal(node.raw)
+        name = self.name(node)
+        if user.call and not node.label:
+            name = name.removeprefix(f"{self.names.of_module(user.module)}.")
+        return Formula("…", r"\dots") if name == "…" else symbol(name)
+
+    def formula(self, node: Value, most: int) -> str:
+        """The op call that made `node`, or just the op if that takes over `most` characters."""
+        assert node.op is not None
+        text = forward_formula(node, [self.term(x, node) for x in node.inputs]).text
+        return printable(text if len(text) <= most else shortened(node.op.name, most))
+
+    # Numbers.
+
+    def data(self, node: Value) -> Data:
+        """The numbers that the forward pass saw, even of a leaf that has changed since."""
+        return self._seen.get(node, node.raw)
+
+    def results(self, box: Box) -> list[Value]:
+        """The nodes of `box` that other boxes use."""
+        if box not in self._results:
+            uses = (use for arrow in self.arrows_from[box] for use in arrow.uses)
+            used = dict.fromkeys(user.inputs[i] for user, i in uses)
+            self._results[box] = list(used) or box.nodes
+        return self._results[box]
+
+    def adds_up(self, box: Box) -> bool:
+        """Whether the gradients in `box` are the sum of what the arrows bring back to it."""
+        if box.last is self.root or box.part or box.last not in self.grads:
+            return True
+        node = box.last
+        shares = [arrow.flow[node] for arrow in self.arrows_from[box] if node in arrow.flow]
+        with np.errstate(all="ignore"):
+            gap, scale = length(sum(shares) - self.grads[node]), sum(map(length, shares))
+        return bool(shares) and (not math.isfinite(gap) or gap <= 1e-4 * scale)
+
+
+def _stored_gradients(nodes: list[Value]) -> dict[Value, Data]:
+    return {node: node.raw_grad for node in nodes if node.raw_grad is not None and node.has_grad}
+
+
+def _local(node: Value, i: int) -> Data | None:
+    try:
+        return Edge(node, i, node.inputs[i], None).local
+    except Exception:  # a user's rule may be broken, and the picture is how they find out
+        if node.op is not None and node.op.kind == "custom":
+            return None
+        raise
+
+
+def _targets(open: Target | Iterable[Target] | None) -> list[Target]:
+    targets = list(open) if isinstance(open, list | tuple | set) else [] if open is None else [open]
+    for target in targets:
+        if not isinstance(target, str | Module | Value):
+            raise TypeError(
+                f"open takes the name of a folded part, a module or a Value, not {target!r}"
+            )
+    return targets  # type: ignore[return-value]
