@@ -1,0 +1,223 @@
+"""The numbers of each layer, read from one real backward pass."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import takewhile
+
+import numpy as np
+
+from ...engine import ops
+from ...engine.graph import BackwardPass
+from ...engine.op import Data
+from ...engine.shares import share_of
+from ...engine.value import Value
+from ...nn import Embedding, Layer, Module, Perceptron
+from ...nn.activations import name_of
+from ..text import length
+from .diagnose import Evidence, diagnose, remarks
+from .layers import Array, FoundLayer, Site, find_layers
+from .report import GradientFlow, LayerFlow
+
+FLAT = 0.05  # an activation is flat where its slope is below this share of its steepest
+OFF = 0.001  # and a rectifier is off below this share
+
+
+def gradient_flow(loss: Value, model: Module) -> GradientFlow:
+    """Follow the gradient of `loss` back through `model`, and say what would stop it learning.
+
+    It runs its own backward pass, and changes no `.data` or `.grad`.
+
+    >>> from tinygrad_edu import nn
+    >>> model = nn.MLP(2, [8] * 9 + [1], "sigmoid", seed=0)
+    >>> flow = gradient_flow(nn.mse(model([[1, 2], [3, 1]]), [0, 1]), model)
+    >>> [finding.kind for finding in flow.findings]
+    ['vanishing']
+    """
+    if not isinstance(loss, Value) or not isinstance(model, Module):
+        raise TypeError(
+            "gradient_flow takes a loss and the nn.Module that it was computed with, not "
+            f"{type(loss).__name__} and {type(model).__name__}"
+        )
+    if not model.named_state():
+        raise ValueError(f"{type(model).__name__} has no parameters for a gradient to reach")
+    record = BackwardPass(loss)
+    found = [x for x in find_layers(record.nodes, model) if x.sites[0].z.size]
+    with np.errstate(all="ignore"):
+        names = layer_names(found, model)
+        evidence = [measure(x, name, record) for x, name in zip(found, names, strict=True)]
+        error = _error(found, record)
+    cut_off = [path for path, p in model.named_parameters() if p not in record.grads]
+    return GradientFlow(
+        _with_unused([x.layer for x in evidence], found, model),
+        diagnose(evidence, cut_off, float(np.sum(loss.raw)), error, loss.requires_grad),
+        float(np.sum(loss.raw)),
+        evidence[-1].examples if evidence else 0,
+        remarks(evidence),
+    )
+
+
+def layer_names(found: list[FoundLayer], model: Module) -> list[str]:
+    """The path that a layer's parameters share, such as "layers.0", or else its weights' path."""
+    paths = {value: path.split(".") for path, value in model.named_state()}
+    names = []
+    for layer in found:
+        own = [paths[p] for p in layer.parameters]
+        levels = takewhile(lambda parts: len(set(parts)) == 1, zip(*own, strict=False))
+        shared = [parts[0] for parts in levels]
+        if shared[-1:] == ["weight"]:
+            shared = shared[:-1]
+        names.append(".".join(shared) or (".".join(own[0]) if found[1:] else type(model).__name__))
+    uses, so_far = Counter(names), Counter[str]()
+    for i, name in enumerate(names):
+        so_far[name] += 1
+        names[i] = f"{name} (use {so_far[name]})" if uses[name] > 1 else name
+    return names
+
+
+def gradient_at(node: Value, record: BackwardPass) -> Data:
+    return record.grads[node] if node in record.grads else np.zeros(node.shape)
+
+
+def measure(found: FoundLayer, name: str, record: BackwardPass) -> Evidence:
+    outputs = found.table(lambda site: site.out.raw)
+    deltas = found.table(lambda site: gradient_at(site.z, record))
+    grad_norm = _size(gradient_at(site.out, record) for site in found.sites)
+    delta_norm, passed_back = length(deltas), _passed_back(found, record)
+    off, saturated = _flat_outputs(found, outputs.shape)
+    copies, stay_copies = _copies(found, deltas)
+    layer = LayerFlow(
+        name,
+        "lookup" if found.sites[0].is_lookup and not found.sites[0].steps else found.activation,
+        units=outputs.shape[1],
+        grad_norm=grad_norm,
+        delta_norm=delta_norm,
+        weight_grad_norm=_size(gradient_at(p, record) for p in found.parameters),
+        slope_factor=delta_norm / grad_norm if grad_norm else None,
+        weight_factor=passed_back / delta_norm if delta_norm and passed_back is not None else None,
+        mean=float(outputs.mean()),
+        std=length(outputs - outputs.mean()) / math.sqrt(outputs.size),
+        dead=float(off.all(axis=0).mean()),
+        saturated=float(saturated.mean()),
+        copies=copies,
+    )
+    return Evidence(
+        layer,
+        found.depth,
+        found.is_hidden,
+        examples=len(outputs),
+        reached=found.sites[0].out in record.grads,
+        always_on=int((~off).all(axis=0).sum()),
+        input_is_zero=not any(np.any(x.seen[1 - i]) for s in found.sites for x, i in s.products),
+        held_off=bool(off.all()) and _held_off(found),
+        stay_copies=stay_copies,
+        weights_learn=any(np.any(gradient_at(w, record)) for s in found.sites for w in s.weights),
+        blame=float(np.abs(deltas).sum()),
+    )
+
+
+def _size(parts: Iterable[Data]) -> float:
+    return math.hypot(*(abs(x) if type(x) is float else length(x) for x in parts))
+
+
+def _passed_back(found: FoundLayer, record: BackwardPass) -> float | None:
+    """The size of what the weights send to the layer's input, even where that is a constant."""
+    sent: dict[Value, Data] = {}
+    for site in found.sites:
+        for node, i in site.products:
+            if node.op is not ops.index and node in record.grads:
+                source = node.inputs[1 - i]
+                sent[source] = sent.get(source, 0.0) + share_of(node, 1 - i, record.grads[node])
+    # Where a layer takes both data and an earlier layer's output, the latter is the way back.
+    onward = [share for source, share in sent.items() if source.requires_grad]
+    return _size(onward or sent.values()) if sent else None
+
+
+def _flat_outputs(found: FoundLayer, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Which outputs are off, for an activation with one flat end, or saturated, with two."""
+    none = np.zeros(shape, bool)
+    if found.activation == "identity":
+        return none, none
+    if found.activation == "step":
+        return none, ~none
+    if found.activation == "softmax":
+        p = found.table(lambda site: site.out.raw)
+        return none, p * (1 - p) < FLAT / 4
+    left, *middle, right = _slopes_across(found.sites[0])
+    steepest = max(middle)
+    flat_ends = int(left < FLAT * steepest) + int(right < FLAT * steepest)
+    if not flat_ends:
+        return none, none
+    slopes = np.abs(found.table(lambda site: site.slopes(site.z.raw)))
+    return (slopes < OFF * steepest, none) if flat_ends == 1 else (none, slopes < FLAT * steepest)
+
+
+def _slopes_across(site: Site) -> list[float]:
+    """The size of the activation's slope far to the left, around 0, and far to the right."""
+    places = [-30.0, -1.0, -0.01, 0.01, 1.0, 30.0]
+    if all(node.op and node.op.kind != "custom" for node in site.steps):
+        return [float(x) for x in np.abs(site.slopes(places))]
+    try:  # a user's op may be written for one shape, and for part of the number line
+        return [float(np.abs(site.slopes(np.full(site.z.shape, z))).max()) for z in places]
+    except (ArithmeticError, ValueError):
+        return [1.0] * len(places)
+
+
+def _held_off(found: FoundLayer) -> bool:
+    """Whether the parameters themselves keep the units off, rather than these few examples."""
+    rows = found.sites[0].unit_weights()
+    if rows is None:
+        return False
+    if (rows <= 0).all():
+        return True
+    z = found.sites[0].table(found.sites[0].z.raw)
+    return bool(found.sites[0].biases) and bool(rows[:, -1].mean() < min(z.mean() / 2, -0.5))
+
+
+def _copies(found: FoundLayer, deltas: Array) -> tuple[int, bool]:
+    """How many units repeat an earlier one's weights, and whether they get its blame too."""
+    parts = [calls[0].unit_weights() for calls in found.units]
+    rows = [row for part in parts if part is not None for row in part]
+    if len(rows) != deltas.shape[1]:
+        return 0, False
+    first: dict[bytes, int] = {}
+    originals = [first.setdefault((row + 0.0).tobytes(), i) for i, row in enumerate(rows)]
+    if len(first) == len(rows) or not all(np.isfinite(row).all() for row in rows):
+        return 0, False
+    rounding = np.finfo(found.sites[0].z.dtype).eps
+    same = np.allclose(deltas, deltas[:, originals], rtol=rounding**0.5, atol=rounding)
+    return len(rows) - len(first), bool(same)
+
+
+def _error(found: list[FoundLayer], record: BackwardPass) -> float:
+    """How wrong the outputs still are: the size of their gradient, for an average example."""
+    last = [layer for layer in found if not layer.is_hidden]
+    tables = [x.table(lambda site: gradient_at(site.out, record)) for x in last]
+    if not tables:
+        return math.inf
+    # Under a mean, each example's gradient has been divided by their number already.
+    is_sum = record.root.op is ops.total and all(len(x.units[0]) == 1 for x in last)
+    return float(sum(np.abs(g).sum() / (len(g) if is_sum else 1) for g in tables))
+
+
+def _with_unused(rows: list[LayerFlow], found: list[FoundLayer], model: Module) -> list[LayerFlow]:
+    """Add a row for each of the library's layers that is missing from the graph."""
+    position = {value: i for i, (_, value) in enumerate(model.named_state())}
+    used = {p for layer in found for p in layer.parameters}
+    starts = [position[layer.parameters[0]] for layer in found]
+    for path, module in model.named_modules():
+        if not isinstance(module, Layer | Perceptron | Embedding):
+            continue
+        if module.weight in position and module.weight not in used:
+            row = LayerFlow(path or type(module).__name__, "lookup", module.weight.shape[-1])
+            if not isinstance(module, Embedding):
+                units = module.n_out if isinstance(module, Layer) else 1
+                row = replace(row, activation=name_of(module.activation), units=units)
+            start = position[module.weight]
+            place = next((i for i, other in enumerate(starts) if other > start), len(starts))
+            rows.insert(place, row)
+            starts.insert(place, start)
+    return rows
