@@ -1,0 +1,155 @@
+"""The paths from one number of a graph to its root: how many there are, and the largest."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine.graph import BackwardPass
+from ...engine.value import Value
+from .links import MOST_LINKS, Element, links
+
+_LOG_OF_ZERO = -1e9  # finite, so that paths with a zero in them still have an order
+
+
+class Step(NamedTuple):
+    """From place `j` of input `i` of `node`, to place `k` of `node`."""
+
+    node: Value
+    k: int
+    i: int
+    j: int
+    slope: float
+
+    @property
+    def source(self) -> Element:
+        return self.node.inputs[self.i], self.j
+
+    @property
+    def target(self) -> Element:
+        return self.node, self.k
+
+
+@dataclass(slots=True)
+class _Arrivals:
+    """All the ways from the start to one element."""
+
+    steps: list[Step] = field(default_factory=list)
+    n_paths: int = 0
+    best: float = -math.inf  # the log of the largest size of a product of slopes
+
+
+class PathMap:
+    """One sweep from `start` to the root. It visits each link once, however many paths use it."""
+
+    def __init__(self, record: BackwardPass, start: Element) -> None:
+        self.record, self.start = record, start
+        self.is_complete = True  # false if tensors were too large to follow every element
+        self.hook_factors = _hook_factors(record)
+        self._arrivals: dict[Value, dict[int, _Arrivals]] = {}
+        if start[0] in record.grads:
+            self._arrivals[start[0]] = {start[1]: _Arrivals([], 1, 0.0)}
+        for node in record.nodes:
+            if node in record.grads and node is not start[0]:
+                self._follow_into(node)
+
+    def _follow_into(self, node: Value) -> None:
+        here: dict[int, _Arrivals] = defaultdict(_Arrivals)
+        for i, source in enumerate(node.inputs):
+            before = self._arrivals.get(source)
+            if not before or not node.passes_to(i, source):
+                continue
+            found, all_found = links(node, i, list(before), self.record.grads[node])
+            self.is_complete &= all_found
+            for j, k, slope in found:
+                step, arrivals = Step(node, k, i, j, slope), here[k]
+                arrivals.steps.append(step)
+                arrivals.n_paths += before[j].n_paths
+                arrivals.best = max(arrivals.best, before[j].best + self._log_size(step))
+        if len(here) > 1:  # put the elements that matter most first, in case not all are followed
+            g = np.ravel(self.record.grads[node])
+            order = sorted(here, key=lambda k: -here[k].best - _log_size(g[k]))
+            self.is_complete &= len(order) <= MOST_LINKS
+            here = {k: here[k] for k in order[:MOST_LINKS]}
+        if here:
+            self._arrivals[node] = here
+
+    def _log_size(self, step: Step) -> float:
+        hook = self.hook_factors.get(step.node)
+        return _log_size(step.slope) + (0.0 if hook is None else _log_size(hook[step.k]))
+
+    @property
+    def n_paths(self) -> int:
+        at_root = self._arrivals.get(self.record.root)
+        return at_root[0].n_paths if at_root else 0
+
+    def steps_from(self, element: Element) -> list[Step]:
+        node, place = element
+        users = (x for x in self._arrivals if any(source is node for source in x.inputs))
+        return [
+            step
+            for user in users
+            for _, arrivals in sorted(self._arrivals[user].items())
+            for step in arrivals.steps
+            if step.j == place and user.inputs[step.i] is node
+        ]
+
+    def largest(self, n: int) -> list[list[Step]]:
+        """The `n` paths of largest size, each from the root back to the start.
+
+        The best way to finish any half path is known. So finish the most promising one, and keep
+        each turning not taken as a new half path.
+        """
+        if not self.n_paths:
+            return []
+        paths: list[list[Step]] = []
+        tie = count()
+        # Each is: minus its best total, a tie-breaker, its log size, a path, how much of that path
+        # it shares, and its own last step.
+        waiting: list[tuple[float, int, float, list[Step], int, list[Step]]]
+        waiting = [(0.0, next(tie), 0.0, [], 0, [])]
+        while waiting and len(paths) < n:
+            _, _, size, earlier, shared, turning = heappop(waiting)
+            path = earlier[:shared] + turning
+            node, k = path[-1].source if path else (self.record.root, 0)
+            while steps := self._arrivals[node][k].steps:
+                sizes = [size + self._log_size(step) for step in steps]
+                bests = [self._arrivals[step.source[0]][step.j].best for step in steps]
+                best = max(range(len(steps)), key=lambda s: sizes[s] + bests[s])
+                for s, step in enumerate(steps):
+                    if s != best:
+                        total = sizes[s] + bests[s]
+                        heappush(waiting, (-total, next(tie), sizes[s], path, len(path), [step]))
+                path.append(steps[best])
+                size, (node, k) = sizes[best], steps[best].source
+            paths.append(path)
+        return paths
+
+
+def _log_size(x: float) -> float:
+    if not math.isfinite(x):
+        return 1e4  # larger than any float's, and still less than a zero takes away
+    return math.log(abs(x)) if x else _LOG_OF_ZERO
+
+
+def _hook_factors(record: BackwardPass) -> dict[Value, Any]:
+    """For each node with hooks, what they multiplied each element of its gradient by."""
+    arrived: dict[Value, Any] = {node: 0.0 for node in record.grads if node.hooks}
+    if not arrived:
+        return {}
+    if record.root in arrived:
+        arrived[record.root] = 1.0
+    for node in record.grads:
+        for edge in record.edges(node):
+            if edge.source in arrived:
+                arrived[edge.source] = arrived[edge.source] + edge.contribution
+    ratios = {node: np.ravel(np.divide(record.grads[node], g)) for node, g in arrived.items()}
+    # A hook that only looks is left out, and so is one that makes something of nothing.
+    ratios = {node: np.where(np.isfinite(ratio), ratio, 1.0) for node, ratio in ratios.items()}
+    return {node: x for node, x in ratios.items() if not np.allclose(x, 1, rtol=1e-12, atol=0)}

@@ -1,0 +1,164 @@
+"""What `explain` returns: plain numbers and formulas that print as text and as LaTeX."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from ..formula import Binding, Formula, literal
+
+Equation: TypeAlias = list[Formula]  # its sides
+
+_WIDTH = 100
+_WIDEST_TYPESET = 8  # factors on one line of LaTeX
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One local derivative: its name, such as ∂y/∂x, its formula and its value."""
+
+    name: Formula
+    formula: Formula
+    value: float
+
+
+@dataclass(frozen=True)
+class Path:
+    """One way from `w` to the loss. Its factors start at the loss; `value` is their product."""
+
+    factors: list[Factor]
+    value: float
+
+    def rows(self) -> list[list[Formula]]:
+        """The factors three ways: as partial derivatives, as formulas and as numbers."""
+        rows = [(x.name, x.formula, literal(x.value)) for x in self.factors]
+        return [[x.within(Binding.PRODUCT) for x in row] for row in zip(*rows, strict=True)]
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    total: float  # the gradient, as the backward pass computes it
+    paths: list[Path]  # the largest first
+    remainder: float  # what all other paths add up to
+    n_paths: int
+    is_complete: bool  # if not, tensors were too large to search whole, and there are more paths
+    gradient: Formula
+    ends: tuple[str, str]  # what `w` and the loss are called
+    definitions: list[Equation]
+    delta_rule: list[Equation]  # empty unless `w` is a weight or bias of a layer
+    notes: list[str]
+
+    @property
+    def _has_more(self) -> bool:
+        return self.n_paths > len(self.paths) or not self.is_complete
+
+    def _heading(self) -> str:
+        if not self.n_paths and self.is_complete:
+            return "no path"
+        counted = f"{'' if self.is_complete else 'over '}{_count(self.n_paths)}"
+        return f"{counted} path{'s' * (counted != '1')}"
+
+    def _shown(self) -> str:
+        found = "" if self.is_complete else " found"
+        how_many = f"{len(self.paths)} " if self.paths[1:] else ""
+        return f"The {how_many}largest{found}" if self._has_more else ""
+
+    def _sum(self) -> Equation:
+        terms = [literal(path.value) for path in self.paths]
+        if self._has_more or self.remainder:
+            others = f"{_count(self.n_paths - len(self.paths))} more"
+            what = others if self.is_complete and self._has_more else "the rest"
+            rest = literal(self.remainder).within(Binding.PRODUCT)
+            latex = rf"\underbrace{{{rest.latex}}}_{{\text{{{what}}}}}"
+            terms.append(Formula(f"{rest.text} [{what}]", latex))
+        return [self.gradient, *([added(terms)] if terms[1:] else []), literal(self.total)]
+
+    def __repr__(self) -> str:
+        w, loss = self.ends
+        parts = [f"{self.gradient}: {self._heading()} from {w} to {loss}"]
+        if self.definitions:
+            parts.append("\n".join(f"  {' = '.join(map(str, x))}" for x in self.definitions))
+        if self.delta_rule:
+            parts.append("\n".join(["The delta rule:", *map(_stacked, self.delta_rule)]))
+        if self._shown():
+            parts.append(f"{self._shown()}:")
+        parts += [f"Path {n}:\n{_path_text(path)}" for n, path in enumerate(self.paths, 1)]
+        parts += [textwrap.fill(note, _WIDTH) for note in self.notes]
+        return "\n\n".join([*parts, " = ".join(map(str, self._sum()))])
+
+    def latex(self) -> str:
+        """An `aligned` environment, for maths mode with the amsmath package."""
+        lines = [rf"&{self.gradient.latex}\text{{: {self._heading()}}}"]
+        equations = [" = ".join(side.latex for side in x) for x in self.definitions]
+        while equations:
+            n = 3 if sum(map(len, equations[:3])) < 240 else 1
+            lines.append("&" + r",\qquad ".join(equations[:n]))
+            equations = equations[n:]
+        if self.delta_rule:
+            lines.append(r"&\textbf{The delta rule}")
+            for left, *sides in self.delta_rule:
+                lines += [f"{'' if n else left.latex} &= {x.latex}" for n, x in enumerate(sides)]
+        if self._shown():
+            lines.append(rf"&\textbf{{{self._shown()}}}")
+        for n, path in enumerate(self.paths, 1):
+            rows = [_typeset_product(row) for row in path.rows()] or ["1"]
+            rows[-1] += f" = {literal(path.value).latex}"
+            lines += [rf"\text{{path {n}}} &= {rows[0]}", *(f"&= {row}" for row in rows[1:])]
+        lines += [rf"&\text{{{x}}}" for note in self.notes for x in textwrap.wrap(note, 80)]
+        left, *sides = self._sum()
+        lines.append(f"{left.latex} &= {' = '.join(x.latex for x in sides)}")
+        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+
+def added(terms: Sequence[Formula]) -> Formula:
+    terms = [terms[0], *(x.within(Binding.PRODUCT) for x in terms[1:])]
+    text, latex = " + ".join(x.text for x in terms), " + ".join(x.latex for x in terms)
+    return Formula(text, latex, Binding.SUM) if terms[1:] else terms[0]
+
+
+def multiplied(factors: Sequence[Formula]) -> Formula:
+    if not factors[1:]:
+        return factors[0]
+    factors = [x.within(Binding.PRODUCT) for x in factors]
+    text, latex = " · ".join(x.text for x in factors), r" \cdot ".join(x.latex for x in factors)
+    return Formula(text, latex, Binding.PRODUCT)
+
+
+def _count(n: int) -> str:
+    if n < 10**21:
+        return f"{n:,}"
+    power = math.log10(n)
+    return f"about {10 ** (power % 1):.1f}e{int(power)}"
+
+
+def _stacked(equation: Equation) -> str:
+    left, *sides = map(str, equation)
+    return f"  {left} = " + f"\n  {' ' * len(left)} = ".join(sides)
+
+
+def _path_text(path: Path) -> str:
+    """Each factor's name, formula and value: in a column, or in a row if those get too wide."""
+    rows, result = [[x.text for x in row] for row in path.rows()], f"  = {literal(path.value)}"
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if sum(widths) + 3 * len(widths) < _WIDTH:
+        lines = [" · ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*(f"  {'=' if n else ' '} {x}" for n, x in enumerate(lines)), result])
+    wide = [max(map(len, row)) for row in rows]
+    lines = [
+        f"  {'·' if n else ' '} {x.name.text:{wide[0]}} = {x.formula.text:{wide[1]}} = "
+        f"{literal(x.value)}"
+        for n, x in enumerate(path.factors)
+    ]
+    return "\n".join([*lines, result])
+
+
+def _typeset_product(row: list[Formula]) -> str:
+    starts = range(0, len(row), _WIDEST_TYPESET)
+    lines = [multiplied(row[n : n + _WIDEST_TYPESET]).latex for n in starts]
+    return (" \\\\\n" + r"&\qquad \cdot ").join(lines)
