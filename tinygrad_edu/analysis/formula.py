@@ -10,7 +10,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from ..engine import custom, ops
 from ..engine.graph import nodes_of
 from ..engine.mode import switched
 from ..engine.op import Op, Params
+from ..engine.ops.layout import key_text
 from ..engine.value import Value, as_value
 from .text import number, shape_text
 
@@ -209,16 +209,3 @@ def _call(name: str, parts: Sequence[Formula], params: Params) -> Formula:
             shown.append(Formula(f"{key}={setting}", latex_text(f"{key}={setting}")))
     texts, latex = ", ".join(x.text for x in shown), ", ".join(x.latex for x in shown)
     return Formula(f"{name}({texts})", rf"{latex_text(name)}\left({latex}\right)")
-
-
-def key_text(key: tuple[Any, ...], arrays: Any) -> str:
-    """An index as it would be typed. `arrays` yields the name of each array in it."""
-    names = iter(arrays)
-
-    def one(part: Any) -> str:
-        if isinstance(part, slice):
-            ends = [part.start, part.stop, part.step][: 2 if part.step is None else 3]
-            return ":".join("" if end is None else str(end) for end in ends)
-        return next(names) if part is ops.Slot.ARRAY else "..." if part is ... else str(part)
-
-    return ", ".join(map(one, key)) or "()"

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import numpy as np
+
 from . import ops
 from .numpy_api import elementwise, linalg, shapes, statistics
 from .op import Data, Op
@@ -25,7 +27,8 @@ Function = Callable[..., Data]
 
 def _of_op(op: Op) -> Function:
     def function(*args: Any, **params: Any) -> Data:
-        return op(*map(gathered, args), **params)
+        with np.errstate(all="ignore"):
+            return op(*map(gathered, args), **params)
 
     function.__name__ = function.__qualname__ = op.name
     return function

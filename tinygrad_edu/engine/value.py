@@ -13,7 +13,7 @@ import numpy as np
 from . import copying, custom, ops
 from .backward import backward
 from .evaluate import evaluate
-from .mode import MODE, ModuleCall
+from .mode import MODE, ModuleCall, tracing
 from .numbers import holds_values, to_floats, to_numbers
 from .op import Data, Op, Params
 from .operators import Operators
@@ -63,13 +63,13 @@ class Value(Operators):
             raise TypeError(f"a label is text, not {label!r}. For several numbers, pass a list")
         if type(data) is float or not holds_values(data):
             self._fill(to_floats(data), None, (), (), NO_PARAMS, requires_grad)
-        elif not (joined := as_value(data)).requires_grad and requires_grad:
-            self._fill(to_floats(joined.read("Value(...)")), None, (), (), NO_PARAMS, True)
+        elif not (joined := as_value(data)).requires_grad and requires_grad and not tracing():
+            self._fill(to_floats(joined.raw), None, (), (), NO_PARAMS, True)
         else:
             if joined is data or not requires_grad:
                 joined = (ops.identity if requires_grad else ops.detach)(joined)
             record = joined.op, joined.inputs, joined.seen, joined.params
-            self._fill(joined.raw, *record, joined.requires_grad)
+            self._fill(joined.raw, *record, requires_grad)
         self.label = label
 
     def _fill(

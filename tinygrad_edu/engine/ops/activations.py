@@ -10,15 +10,6 @@ from .masks import weigh, where
 from .reductions import total
 
 
-def _sigmoid(x: Data) -> Data:
-    # 1 / (1 + e^-x), arranged so that no exponent is positive and nothing overflows.
-    return np.exp(np.minimum(x, 0.0)) / (1 + np.exp(-np.abs(x)))
-
-
-def _sigmoid_of_float(x: float) -> float:
-    return 1 / (1 + math.exp(-x)) if x >= 0 else math.exp(x) / (1 + math.exp(x))
-
-
 def _normal_cdf(x: Data) -> Data:
     erfc = np.frompyfunc(math.erfc, 1, 1)  # NumPy has no error function
     return np.asarray(erfc(-x / math.sqrt(2)), dtype=np.result_type(x, 0.0)) / 2
@@ -54,9 +45,9 @@ tanh = elementwise("tanh", np.tanh,
     lambda g, out, x: g * (1 - out * out),
     on_floats=math.tanh)
 
-sigmoid = elementwise("sigmoid", _sigmoid,
+sigmoid = elementwise("sigmoid", lambda x: 1 / (1 + np.exp(-x)),  # 1 / inf is the right 0
     lambda g, out, x: g * (out * (1 - out)),
-    on_floats=_sigmoid_of_float)
+    on_floats=lambda x: 1 / (1 + math.exp(-x)))
 
 relu = elementwise("relu", lambda x: np.maximum(x, 0.0),
     lambda g, out, x: weigh(x > 0, g),

@@ -108,6 +108,19 @@ def pick(x: Data, key: Any) -> Data:
     return index(x, *arrays, key=tuple(template))
 
 
+def key_text(key: tuple[Any, ...], arrays: Any) -> str:
+    """An index as it would be typed. `arrays` yields the name of each array in it."""
+    names = iter(arrays)
+
+    def one(part: Any) -> str:
+        if isinstance(part, slice):
+            ends = [part.start, part.stop, part.step][: 2 if part.step is None else 3]
+            return ":".join("" if end is None else str(end) for end in ends)
+        return next(names) if part is Slot.ARRAY else "..." if part is ... else str(part)
+
+    return ", ".join(map(one, key)) or "()"
+
+
 def join(parts: Sequence[Data], axis: int) -> Data:
     """Concatenate, remembering where the parts meet."""
     cuts = tuple(accumulate((shape_of(part)[axis] for part in parts), initial=0))

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tinygrad_edu as tg
+
+
+def eager(loss_fn, optimizer):
+    def step(*args):
+        optimizer.zero_grad()
+        loss = loss_fn(*args)
+        loss.backward()
+        number = loss.item()
+        optimizer.step()
+        return number
+
+    return step
+
+
+@pytest.fixture
+def agree():
+    """Runs `build() -> (loss_fn, optimizer, change)` eagerly and compiled, and compares them.
+
+    `change(i)`, if there is one, is called before step `i`. Returns the compiled step.
+    """
+
+    def run(build, batches, rtol=1e-9):
+        runs = []
+        for make_step in (eager, tg.jit):
+            loss_fn, optimizer, *change = build()
+            step, record = make_step(loss_fn, optimizer), []
+            for i, batch in enumerate(batches):
+                for function in change:
+                    function(i)
+                record.append(step(*batch))
+                for p in optimizer.parameters:
+                    record += [np.array(p.raw), p.grad, float(p.has_grad)]
+            runs.append(record)
+        for expected, found in zip(*runs, strict=True):
+            assert type(found) is type(expected)
+            assert np.result_type(found) == np.result_type(expected)
+            assert_allclose(found, expected, rtol=rtol, atol=rtol / 10, strict=True)
+        return step
+
+    return run

@@ -1,0 +1,366 @@
+"""Every way we know for a trace to go stale or lie. `jit` agrees with eager, or it refuses."""
+
+import itertools
+import math
+import random
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, nn
+from tinygrad_edu.compiler import CompileError
+
+rng = np.random.default_rng(0)
+X, y = rng.normal(size=(6, 2)), rng.integers(3, size=6)
+FOUR = [(X, y)] * 4
+SCALE = 1.0
+
+
+def classifier(change):
+    def build():
+        model = nn.Sequential(
+            nn.Layer(2, 4, seed=0), nn.Dropout(0.3, seed=0), nn.Layer(4, 3, seed=1)
+        )
+        optimizer = nn.SGD(model, 0.1, 0.9)
+        return (
+            lambda X, y: nn.cross_entropy(model(X), y),
+            optimizer,
+            lambda i: change(model, optimizer) if i == 2 else None,
+        )
+
+    return build
+
+
+# What it follows.
+
+
+@pytest.mark.parametrize(
+    ("change", "traces"),
+    [
+        (lambda model, optimizer: None, 1),  # fresh dropout noise, the same as eager draws
+        (lambda model, optimizer: setattr(optimizer, "lr", 0.5), 1),
+        (lambda model, optimizer: model[0].weight.data.fill(0.3), 1),
+        (lambda model, optimizer: setattr(model[0].weight, "data", np.ones((4, 2))), 1),
+        (lambda model, optimizer: model[0].load_state_dict(nn.Layer(2, 4, seed=5).state_dict()), 1),
+        (lambda model, optimizer: [state.clear() for state in optimizer.state.values()], 1),
+        (lambda model, optimizer: setattr(optimizer, "momentum", 0.1), 2),
+        (lambda model, optimizer: setattr(model[0], "weight", Value(np.ones((4, 2)))), 2),
+        (lambda model, optimizer: setattr(model[0].weight, "requires_grad", False), 2),
+        (lambda model, optimizer: setattr(model[0], "activation", "relu"), 2),
+        (lambda model, optimizer: setattr(model[1], "p", 0.6), 2),
+        (lambda model, optimizer: model.layers.append("relu"), 2),
+        (lambda model, optimizer: model.eval(), 2),
+    ],
+)
+def test_a_change_between_steps(agree, change, traces):
+    assert agree(classifier(change), FOUR).n_traces == traces
+
+
+def test_a_subclass_that_leaves_forward_to_the_library(agree):
+    class Mine(nn.Layer):
+        pass
+
+    def build():
+        model = Mine(2, 3, seed=0)
+        return (
+            lambda X, y: nn.cross_entropy(model(X), y),
+            nn.SGD(model, 0.1),
+            lambda i: setattr(model, "activation", ["tanh", "relu"][i % 2]),
+        )
+
+    assert agree(build, FOUR).n_traces == 2
+
+
+def test_a_short_last_batch(agree):
+    step = agree(classifier(lambda *_: None), [(X, y), (X[:2], y[:2])] * 2)
+    assert step.n_traces == 2
+
+
+@dataclass(slots=True)
+class Slotted:
+    scale: float = 1.0
+
+
+def from_cell():
+    scale = 1.0
+
+    def change(new):
+        nonlocal scale
+        scale = new
+
+    return lambda: scale * 2, change
+
+
+def from_global():
+    return lambda: SCALE + 1, lambda new: globals().update(SCALE=new)
+
+
+def from_array():
+    array = np.ones(2)
+    return lambda: (array * 2).sum(), array.fill
+
+
+def from_dict():
+    settings = {"inner": [1.0]}
+    return lambda: settings["inner"][0], partial(settings["inner"].__setitem__, 0)
+
+
+def from_attribute(make=lambda: SimpleNamespace(scale=1.0)):
+    settings = make()
+    return lambda: settings.scale, partial(setattr, settings, "scale")
+
+
+def from_class():
+    class Settings:
+        base = 1.0
+
+        @property
+        def scale(self):
+            return self.base
+
+    settings = Settings()
+    return lambda: settings.scale, partial(setattr, Settings, "base")
+
+
+def from_default():
+    array = np.ones(1)
+    return lambda scale=array: scale[0], array.fill
+
+
+def from_constant_value():
+    scale = Value(1.0, requires_grad=False)
+    return lambda: scale, partial(setattr, scale, "data")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *[from_cell, from_global, from_array, from_dict, from_attribute, from_class, from_default],
+        *[from_constant_value, partial(from_attribute, Slotted)],
+    ],
+)
+@pytest.mark.parametrize("used_by", ["loss", "rule"])
+def test_a_number_from_outside(agree, source, used_by):
+    def build():
+        (scale, change), w = source(), Value([1.0, 2.0])
+        op = tg.Op("scaled", lambda x: x, lambda g, out, x: g * scale())
+        loss = (lambda: (w * w * scale()).sum()) if used_by == "loss" else lambda: op(w * w).sum()
+        return loss, nn.SGD([w], 0.01), lambda i: change(1.0 + i // 2)
+
+    agree(build, [()] * 4)
+
+
+def test_arguments_that_are_not_arrays(agree):
+    def build():
+        w = Value([1.0, 2.0])
+        return lambda k, scale, how: getattr(w[:k] * scale, how)(), nn.SGD([w], 0.1)
+
+    calls = [(1, 0.5, "sum"), (1, 2.5, "sum"), (2, 2.5, "sum"), (2, 2.5, "mean")]
+    assert agree(build, calls).n_traces == 3
+
+
+def test_a_users_own_op(agree):
+    def forward(x, power):
+        return x**power if x.sum() > 0 else -(x**power)
+
+    op = tg.Op("odd", forward, lambda g, out, x, power: g * power * out / x)
+
+    def build():
+        w = Value([1.0, 2.0])
+        return lambda x: op(w * x, power=2).sum(), nn.SGD([w], 0.01)
+
+    agree(build, [(np.ones(2),), (-np.ones(2),)])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda z: np.where(z > 0, np.sqrt(z), 0).sum(),
+        lambda z: np.where(z > 0, z.log().tanh(), 0).sum(),
+        lambda z: np.where(z[0] > 0, 1 / z[0] + z[0] ** 0.5, 0) + z[1],
+        lambda z: z.relu().sqrt().sum(),
+    ],
+)
+def test_an_unused_branch_that_only_later_holds_a_nan(agree, f):
+    def build():
+        w = Value([1.0, 2.0])
+        return lambda x: f(w * x), nn.SGD([w], 0.01)
+
+    agree(build, [(np.array(x),) for x in ([1.0, 1.0], [-1.0, 1.0], [0.0, 1.0])])
+
+
+def test_no_grad_inside_follows_the_parameters(agree):
+    def build():
+        w = Value([1.0, 2.0])
+
+        def loss():
+            with tg.no_grad():
+                scale = w.sum()
+            return (w * scale).sum()
+
+        return loss, nn.SGD([w], 0.1)
+
+    agree(build, [()] * 3)
+
+
+def test_counting_the_calls_is_allowed_and_listed():
+    w, calls, n = Value(1.0), [], 0
+
+    def loss():
+        nonlocal n
+        n += 1
+        calls.append(1)
+        return w * w
+
+    step = tg.jit(loss, nn.SGD([w], 0.25))
+    assert [step(), step()] == [1, 0.25]
+    assert step.n_traces == 1
+    assert "Also fixed: what it adds to calls" in step.source
+
+
+# What it leaves alone.
+
+
+@pytest.mark.parametrize("size", [2, 20_000])
+def test_arrays_that_were_handed_out(size):
+    w = Value(np.ones(size))
+    earlier_graph = (w * w).sum()
+    step = tg.jit(lambda x: (w * w * x).sum(), nn.SGD([w], 0.25))
+    step(np.ones(size))
+    data, grad = w.data, w.grad
+    step(np.ones(size))
+    assert data is w.data
+    assert set(data) == {0.25}
+    assert set(grad) == {2.0}
+    earlier_graph.backward()
+    assert set(w.grad) == {2.0}
+
+
+def test_labels_never_become_code():
+    w = Value(1.0, label='x); raise SystemExit("\n')
+    np_, loop = Value([1.0], label="np"), Value(2.0, label="for")
+    op = tg.Op("1\nraise SystemExit #", lambda x: x, lambda g, out, x: g)
+    step = tg.jit(lambda text: op(w * np_.exp().sum() * loop), nn.SGD([w, np_, loop], 0.1))
+    assert step("\nraise SystemExit") == pytest.approx(2 * math.e)
+
+
+# What it refuses.
+
+
+@pytest.mark.parametrize(
+    ("loss", "good", "bad", "message"),
+    [
+        (nn.cross_entropy, y, np.full(6, 3), "label 3 is out of range"),
+        (nn.cross_entropy, y, np.full(6, -1), "label -1 is out of range"),
+        (nn.cross_entropy, y * 1.0, np.full(6, 0.5), "whole numbers"),
+        (nn.cross_entropy, np.eye(3)[y], np.ones((6, 3)), "sum to 1"),
+        (nn.binary_cross_entropy, np.ones((6, 3)), np.full((6, 3), 2.0), "between 0 and 1"),
+        (nn.hinge, np.ones((6, 3)), np.zeros((6, 3)), r"-1 or \+1"),
+    ],
+)
+def test_a_bad_target_after_tracing(loss, good, bad, message):
+    model = nn.MLP(2, [3], seed=0)
+    step = tg.jit(lambda X, y: loss(model(X), y), nn.SGD(model, 0.1))
+    step(X, good)
+    before = model.layers[0].weight.data.copy()
+    with pytest.raises(ValueError, match=message):
+        step(X, bad)
+    assert_array_equal(model.layers[0].weight.data, before)
+
+
+def swallowing(w, x):
+    try:
+        scale = x.data.max()
+    except Exception:
+        scale = 1.0
+    return w.sum() * scale
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w, x: w.sum() if x.sum() > 0 else -w.sum(),
+        lambda w, x: w.sum() if w[0] > 0 else -w.sum(),
+        lambda w, x: (w * x.data).sum(),
+        lambda w, x: (w * w.data).sum(),
+        lambda w, x: (w * w.grad).sum(),
+        lambda w, x: w.sum() * w[0].item(),
+        lambda w, x: w.sum() * float(x[0]),
+        lambda w, x: w.sum() * np.median(x),
+        lambda w, x: (w * np.asarray(x)).sum(),
+        lambda w, x: w[np.argmax(x)],
+        lambda w, x: max(w),
+        lambda w, x: w[x > 0].mean(),
+        swallowing,
+    ],
+)
+def test_numbers_that_leave_the_graph(f):
+    w = Value([1.0, 2.0])
+    line = f.__code__.co_firstlineno + 2 * (f is swallowing)
+    with pytest.raises(CompileError, match=f"test_traps.py:{line}"):
+        tg.jit(lambda x: f(w, x), nn.SGD([w]))(np.ones(2))
+    assert w.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda: np.random.rand(),
+        lambda: random.random(),
+        lambda: rng.normal(),
+        lambda: 2.0 if rng.random() < 1e-9 else 1.0,
+        lambda: np.random.default_rng().normal(size=2),
+        partial(next, itertools.count()),
+    ],
+)
+def test_noise(noise):
+    w = Value([1.0, 2.0])
+    with pytest.raises(CompileError, match=r"random numbers|two different traces"):
+        tg.jit(lambda: (w * noise()).sum(), nn.SGD([w]))()
+
+
+def test_state_that_the_function_keeps():
+    class WarmingUp(nn.Module):
+        def __init__(self):
+            self.w, self.steps = Value(1.0), 0
+
+        def forward(self):
+            self.steps += 1
+            return self.w * (1 if self.steps < 100 else 2)
+
+    model = WarmingUp()
+    with pytest.raises(CompileError, match=r"changes .*steps"):
+        tg.jit(model, nn.SGD(model))()
+
+
+def test_a_value_computed_before():
+    w = Value(1.0)
+    doubled = w * 2
+    with pytest.raises(CompileError, match="computed before"):
+        tg.jit(lambda: doubled * w, nn.SGD([w]))()
+
+
+def test_a_rule_that_needs_plain_numbers():
+    w, op = Value(1.0), tg.Op("fold", abs, lambda g, out, x: g if x > 0 else -g)
+    with pytest.raises(CompileError, match="'fold'"):
+        tg.jit(lambda: op(w), nn.SGD([w]))()
+
+
+def test_a_hook_added_later():
+    w = Value(1.0)
+    step = tg.jit(lambda: w * w, nn.SGD([w]))
+    step()
+    w.register_hook(lambda g: -g)
+    with pytest.raises(CompileError, match="hook"):
+        step()
+
+
+def test_integers_that_would_wrap_around():
+    w = Value([1.0, 2.0])
+    with pytest.raises(CompileError, match="convert it to floats"):
+        tg.jit(lambda x: (w * (x - 5)).sum(), nn.SGD([w]))(np.uint8([1, 2]))
