@@ -24,6 +24,7 @@ class Dataset:
     columns: tuple[str, ...] = ()  # a name for each input, where the source has names
     target: str = ""  # the name of what is predicted
     image_shape: tuple[int, ...] = ()  # where each row is a flattened picture
+    roles: tuple[str, ...] = ()  # "input", "target" or "ignored", for each column of its file
     remarks: tuple[str, ...] = ()  # the choices that were made in reading it
 
     def __post_init__(self) -> None:
