@@ -142,7 +142,7 @@ class Planner:
             if letter:
                 counts[letter] += 1
                 hints[node] = f"{letter}{counts[letter]}"
-            elif node.op in (loss_ops.cross_entropy, loss_ops.binary_cross_entropy):
+            elif node.op is loss_ops.binary_cross_entropy:
                 hints[node] = "losses"
         for line, node in last_on_line.items():
             if assigned := re.match(r"(\w+) *= ", line.text) if node.call is None else None:

@@ -180,17 +180,20 @@ def _labels(terms: Terms, labels: Term, n_classes: int) -> Term:
     return terms.make(class_indices, labels, n_classes=n_classes, hint="labels")
 
 
-def _cross_entropy(terms: Terms, z: Term, labels: Term) -> Term | None:
+def _cross_entropy(terms: Terms, z: Term, labels: Term, reduction: str = "none") -> Term | None:
     if len(z.shape) != 2:
         return None
     labels, rows = _labels(terms, labels, z.shape[1]), terms.constant(np.arange(z.shape[0]), "rows")
     shifted, _, totals = _softmax_pieces(terms, z, -1)
     right = terms.make(ops.index, shifted, rows, labels, key=(ops.Slot.ARRAY,) * 2)
     log_totals = terms.make(ops.log, terms.make(ops.reshape, totals, shape=z.shape[:1]))
-    return terms.make(ops.sub, log_totals, right)
+    losses = terms.make(ops.sub, log_totals, right, hint="losses")
+    if reduction == "none":
+        return losses
+    return terms.make(ops.mean if reduction == "mean" else ops.total, losses)
 
 
-def _one_hot(terms: Terms, labels: Term, n_classes: int, dtype: str) -> Term | None:
+def _one_hot(terms: Terms, labels: Term, n_classes: int, dtype: Any) -> Term | None:
     if n_classes > 256 or not math.prod(labels.shape) or not labels.shape:
         return None  # the table of rows would be large
     rows = terms.constant(np.eye(n_classes, dtype=dtype), "one_hot")

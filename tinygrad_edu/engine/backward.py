@@ -12,7 +12,7 @@ import numpy as np
 from . import ops
 from .numbers import settle
 from .op import Data, Operand
-from .shares import float_shares, share_of, through_hooks, with_slices
+from .shares import Shares, float_shares, shares_of, through_hooks, with_slices
 from .storage import GradState
 
 if TYPE_CHECKING:
@@ -34,17 +34,6 @@ def walk(
     waiting = {-root.serial: [root, g]}
     newest_first = [-root.serial]
     slices: dict[Value, list[tuple[Value, Data]]] = {}
-
-    def shares_of(node: Value, g: Data) -> Iterator[tuple[Value, Data]]:
-        for i, source in enumerate(node.inputs):
-            if not node.passes_to(i, source) or (within is not None and source not in within):
-                continue
-            if node.op is ops.index:  # put back together later, not into an array each
-                slices.setdefault(source, []).append((node, g))
-                yield source, None
-            else:
-                yield source, share_of(node, i, g)
-
     while newest_first:
         node, g = waiting.pop(heappop(newest_first))
         if slices and node in slices:
@@ -54,7 +43,13 @@ def walk(
         yield node, g
         if node.op is None:
             continue
-        for source, share in (on_numbers and float_shares(node, g)) or shares_of(node, g):
+        if node.op is ops.index and node.inputs[0].requires_grad:
+            # Slices are put back together at the end, rather than into a whole array each.
+            slices.setdefault(node.inputs[0], []).append((node, g))
+            shares: Shares = [(node.inputs[0], None)]
+        else:
+            shares = (on_numbers and float_shares(node, g)) or shares_of(node, g, within)
+        for source, share in shares:
             if source.requires_grad and (within is None or source in within):
                 key = -source.serial
                 entry = waiting.get(key)
@@ -68,17 +63,20 @@ def walk(
 def start_gradient(root: Value, g: Data | None) -> Data:
     """The gradient that a backward pass starts from: d root / d root = 1, unless one is given."""
     if g is None:
+        if not root.shape:
+            return 1.0
         if root.size != 1:
             raise ValueError(
                 f"a backward pass starts from one number, but this Value has shape {root.shape}. "
                 "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
             )
-        g = np.ones(root.shape) if root.shape else 1.0
+        g = np.ones(root.shape)
     elif np.shape(g) != root.shape:
         raise ValueError(f"the gradient has shape {np.shape(g)}, but the Value has {root.shape}")
     return settle(np.array(g, root.dtype)) if root.shape else float(g)
 
 
+@np.errstate(all="ignore")
 def backward(root: Value, g: Data | None) -> None:
     """Store the gradients of one walk: leaves add theirs up, inner nodes start clean."""
     root.read("backward()")
@@ -88,16 +86,15 @@ def backward(root: Value, g: Data | None) -> None:
             "under no_grad(), after detach(), or from plain numbers only?"
         )
     fresh, step = GradState.FRESH, ops.step
-    with np.errstate(all="ignore"):
-        for node, gradient in walk(root, start_gradient(root, g)):
-            if type(gradient) is not float:
-                gradient = settle(gradient)
-            if node.op is None:
-                node.add_grad(gradient)
-                continue
-            node.raw_grad, node.grad_state = gradient, fresh
-            if node.op is step and node.call:
-                warnings.warn(STEP_HAS_NO_GRADIENT, stacklevel=3)
+    for node, gradient in walk(root, start_gradient(root, g)):
+        if type(gradient) is not float:
+            gradient = settle(gradient)
+        if node.op is None:
+            node.add_grad(gradient)
+            continue
+        node.raw_grad, node.grad_state = gradient, fresh
+        if node.op is step and node.call:
+            warnings.warn(STEP_HAS_NO_GRADIENT, stacklevel=4)
 
 
 STEP_HAS_NO_GRADIENT = (

@@ -10,6 +10,8 @@ import numpy as np
 
 from .op import Data, Operand
 
+_HELD_AS_THEY_ARE = {np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)}
+
 
 def to_numbers(given: Any) -> Data:
     """A private copy of `given`. Masks stay boolean, and arrays of indices stay integer."""
@@ -17,7 +19,9 @@ def to_numbers(given: Any) -> Data:
         return given
     if type(given) is int:
         return float(given)
-    if type(given) is not np.ndarray and np.ma.is_masked(given):
+    if type(given) is np.ndarray and given.dtype in _HELD_AS_THEY_ARE:
+        return settle(given.copy("K"))
+    if hasattr(given, "compressed") and np.ma.is_masked(given):
         raise TypeError("a masked array would lose its mask; use .filled(...) or .compressed()")
     try:
         array = np.array(given)
@@ -44,11 +48,11 @@ def to_floats(given: Any, dtype: Any = np.float64) -> Data:
 def settle(result: Data) -> Data:
     """A scalar as a Python float or bool; an array locked, so that graphs can share it."""
     if type(result) is np.ndarray and result.ndim:
-        result.setflags(write=False)
+        result.setflags(False)  # no longer writeable
         return result
     if type(result) is float or type(result) is bool:
         return result
-    return bool(result) if np.result_type(result).kind == "b" else float(result)
+    return bool(result) if getattr(result, "dtype", None) == bool else float(result)
 
 
 def shape_of(x: Data) -> tuple[int, ...]:
@@ -57,8 +61,8 @@ def shape_of(x: Data) -> tuple[int, ...]:
 
 def holds_values(given: Any) -> bool:
     """Whether `given` is a Value, or a nested list with one inside."""
+    if isinstance(given, np.ndarray):
+        return given.dtype.hasobject and any(map(holds_values, given.flat))
     if isinstance(given, list | tuple):
         return any(map(holds_values, given))
-    if isinstance(given, np.ndarray):
-        return given.dtype.kind == "O" and any(map(holds_values, given.flat))
     return isinstance(given, Operand)

@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from . import custom, ops
 from .mode import tracing
 from .numbers import shape_of, to_floats
-from .op import Data, Operand
+from .op import Data, Op, Operand, Params
 from .ops.layout import flatten, join
 
 if TYPE_CHECKING:
     from .value import Value
+
+
+Shares: TypeAlias = "Sequence[tuple[Value, Data]]"
+
+
+def shares_of(node: Value, g: Data, within: Container[Value] | None = None) -> Shares:
+    """Each input that needs a gradient, with what flows back to it."""
+    op, seen, shares = node.op, node.seen, []
+    assert op is not None
+    out, inputs = _rule_arguments(node, g)
+    for i, source in enumerate(node.inputs):
+        if source.requires_grad and op.has_rule(i) and (within is None or source in within):
+            share = _run_rule(op, i, g, out, inputs, node.params)
+            shares.append((source, fit_to(share, seen[i])))
+    return shares
 
 
 def share_of(node: Value, i: int, g: Data) -> Data:
@@ -24,23 +40,26 @@ def share_of(node: Value, i: int, g: Data) -> Data:
 
 def unfitted_share(node: Value, i: int, g: Data) -> Data:
     """The rule's own answer, before any broadcast is summed away."""
-    op, out, inputs = node.op, node.raw, node.seen
-    assert op is not None
-    if isinstance(g, Operand):
-        out, inputs = node, node.inputs if isinstance(op, ops.Join) else node.inputs_as_seen()
+    assert node.op is not None
+    return _run_rule(node.op, i, g, *_rule_arguments(node, g), node.params)
 
+
+def _rule_arguments(node: Value, g: Data) -> tuple[Data, Sequence[Data]]:
+    """`out` and the inputs: as Values if the gradient is one, and as plain numbers if not."""
+    return (node, node.inputs_as_seen()) if isinstance(g, Operand) else (node.raw, node.seen)
+
+
+def _run_rule(op: Op, i: int, g: Data, out: Data, inputs: Sequence[Data], params: Params) -> Data:
     if op.kind == "custom":
-        share = custom.run_rule(op, i, g, out, inputs, node.params)
+        share = custom.run_rule(op, i, g, out, inputs, params)
+        one_to_one = shape_of(share) == shape_of(g)
     else:
         try:
-            share = op.run_rule(i, g, out, inputs, node.params)
+            share = op.run_rule(i, g, out, inputs, params)
         except ZeroDivisionError:  # Python's floats refuse; NumPy's answer with inf or nan
-            share = op.run_rule(i, np.float64(g), np.float64(out), inputs, node.params)
-
+            share = op.run_rule(i, np.float64(g), np.float64(out), inputs, params)
+        one_to_one = op.kind == "elementwise"
     # A gradient of zero passes back zero, even where the slope is inf or nan.
-    one_to_one = op.kind == "elementwise" or (
-        op.kind == "custom" and shape_of(share) == shape_of(g)
-    )
     if one_to_one and share is not g and _may_hold_nan(share):
         share = ops.keep_zero(g, share)
     return share
@@ -53,21 +72,21 @@ def _may_hold_nan(share: Data) -> bool:
 
 def fit_to(share: Data, x: Data) -> Data:
     """Give a gradient the shape and dtype of `x`. What a broadcast copied, it sums."""
-    shape = shape_of(x)
-    if shape_of(share) != shape:
-        added = len(shape_of(share)) - len(shape)
+    if type(x) is not np.ndarray:
+        share = ops.total(share) if shape_of(share) else share
+        return share if isinstance(share, Operand) else float(share)
+    if share.shape != x.shape:
+        added = share.ndim - x.ndim
         if added:
             share = ops.total(share, axis=0 if added == 1 else tuple(range(added)))
-        stretched = tuple(i for i, n in enumerate(shape_of(share)) if n != shape[i])
-        if stretched:
+        if share.shape != x.shape:
+            stretched = tuple(i for i, n in enumerate(share.shape) if n != x.shape[i])
             share = ops.total(share, axis=stretched, keepdims=True)
-    if not shape:
-        return share if isinstance(share, Operand) else float(share)
     return share if share.dtype == x.dtype else ops.astype(share, dtype=x.dtype.name)
 
 
-def float_shares(node: Value, g: float) -> tuple[tuple[Value, float], ...]:
-    """The backward half of the fast path for floats. Empty when `share_of` has to do the work."""
+def float_shares(node: Value, g: float) -> Shares:
+    """The backward half of the fast path for floats. Empty when `shares_of` has to do the work."""
     a = node._inputs
     if type(a) is tuple:
         return ()

@@ -98,7 +98,7 @@ class Value(Operators):
             params = custom.own_params(op, len(args), params)
         inputs, seen, requires_grad = [], [], False
         for i, arg in enumerate(args):
-            value = arg if isinstance(arg, Value) else as_value(arg)
+            value = arg if type(arg) is Value else as_value(arg)
             inputs.append(value)
             # The gradient belongs to the numbers seen now, so take a copy of any that can change.
             # Indexing needs only the shape later; a copy per slice would make a loop quadratic.

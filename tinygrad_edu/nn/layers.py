@@ -228,18 +228,19 @@ def _bias(given: Any, shape: tuple[int, ...], dtype: Any) -> Value | None:
 
 def as_input(x: Any, weight: Value, module: Module) -> Value:
     """One example or a batch, in the dtype of the weights that it is about to meet."""
+    dtype, n_in = weight.raw.dtype, weight.raw.shape[-1]
     if type(x) is np.ndarray and x.dtype.kind in "fiub":
-        x = x.astype(weight.dtype, copy=False)
-    elif not holds_values(x):
-        x = np.asarray(to_floats(x), weight.dtype)
-    value, n_in = as_value(x), weight.shape[-1]
-    if not value.shape and n_in == 1:
+        x = x.astype(dtype, copy=False)
+    elif type(x) is not Value and not holds_values(x):
+        x = np.asarray(to_floats(x), dtype)
+    value = as_value(x)
+    shape = value.shape
+    if not shape and n_in == 1:
         value = value.reshape(1)
-    if value.shape[-1:] != (n_in,):
+    elif not shape or shape[-1] != n_in:
         hint = ". For a batch of single numbers, pass x[:, None]" if n_in == 1 else ""
-        got = value.shape[-1] if value.shape else 1
         raise ValueError(
             f"{type(module).__name__.lstrip('_')} expects {n_in} input(s) per example, but got "
-            f"{got} (shape {value.shape}){hint}"
+            f"{shape[-1] if shape else 1} (shape {shape}){hint}"
         )
-    return value if value.dtype == weight.dtype else value.astype(weight.dtype)
+    return value if value.raw.dtype == dtype else value.astype(dtype)

@@ -1,8 +1,10 @@
 """The cross-entropies as single ops, so that they stay exact at any score.
 
-Each gives one loss per example. Targets are checked in the forward function, which a compiled
-step runs too.
+Targets are checked in the forward function, which a compiled step runs too.
 """
+
+import math
+from functools import cache
 
 import numpy as np
 
@@ -13,9 +15,10 @@ from ..engine.ops.layout import whole_numbers
 
 
 def class_indices(labels: Data, n_classes: int) -> Data:
-    labels = whole_numbers(labels, "class labels").astype(np.intp, copy=False)
+    if getattr(labels, "dtype", None) != np.intp:
+        labels = whole_numbers(labels, "class labels").astype(np.intp)
     # Read as unsigned, a negative label is huge, so one comparison tests both ends.
-    if labels.size and np.maximum.reduce(labels.view(np.uintp), axis=None) >= n_classes:
+    if labels.size and np.maximum.reduce(labels.view(np.uintp), None) >= n_classes:
         wrong = labels[(labels < 0) | (labels >= n_classes)].flat[0]
         raise ValueError(
             f"the label {wrong} is out of range: with {n_classes} scores per example, "
@@ -24,8 +27,16 @@ def class_indices(labels: Data, n_classes: int) -> Data:
     return labels
 
 
-def _one_hot(labels: Data, n_classes: int, dtype: str) -> Data:
-    return (class_indices(labels, n_classes)[..., None] == np.arange(n_classes)).astype(dtype)
+def _one_hot(labels: Data, n_classes: int, dtype: Data) -> Data:
+    labels = class_indices(labels, n_classes)
+    if n_classes <= 64:
+        return _identity(n_classes, dtype).take(labels, 0)
+    return (labels[..., None] == np.arange(n_classes)).astype(dtype)
+
+
+@cache
+def _identity(n: int, dtype: Data) -> Data:
+    return np.eye(n, dtype=dtype)
 
 
 one_hot = built_in("logical", "one_hot", _one_hot, None)
@@ -35,15 +46,25 @@ def _per_row(g: Data) -> Data:
     return ops.reshape(g, shape=(*shape_of(g), 1)) if shape_of(g) else g
 
 
-def _cross_entropy(z: Data, labels: Data) -> Data:
-    labels = class_indices(labels, z.shape[-1]).ravel()
-    log_p = ops.log_softmax(z).reshape(-1, z.shape[-1])
-    return 0.0 - log_p[np.arange(len(labels)), labels].reshape(z.shape[:-1])
+def divisor(shape: tuple[int, ...], reduction: str) -> int:
+    """What the summed loss of scores of this shape is divided by."""
+    return math.prod(shape[:-1]) if reduction == "mean" else 1
 
 
-def _cross_entropy_rule(g: Data, out: Data, z: Data, labels: Data) -> Data:
-    target = one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype.name)
-    return ops.weigh(_per_row(g), ops.softmax(z) - target)
+def _cross_entropy(z: Data, labels: Data, reduction: str = "none") -> Data:
+    # -log softmax(z)[label] = log Σ exp(z) - z[label], with the largest score shifted to 0.
+    rows = z.reshape(-1, z.shape[-1])
+    rows = rows - np.maximum.reduce(rows, 1, keepdims=True)
+    right = rows[np.arange(len(rows)), class_indices(labels, z.shape[-1]).ravel()]
+    losses = np.log(np.add.reduce(np.exp(rows), 1)) - right
+    if reduction == "none":
+        return losses.reshape(z.shape[:-1])
+    return np.add.reduce(losses) / divisor(z.shape, reduction)
+
+
+def _cross_entropy_rule(g: Data, out: Data, z: Data, labels: Data, reduction: str = "none") -> Data:
+    error = ops.softmax(z) - one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype)
+    return ops.weigh(_per_row(g) / max(divisor(z.shape, reduction), 1), error)
 
 
 cross_entropy = built_in("reduction", "cross_entropy", _cross_entropy, _cross_entropy_rule, None)

@@ -34,7 +34,7 @@ def cross_entropy(
     `probabilities=True`, `scores` has been through softmax already: -Σ t log p.
     """
     z = as_value(scores)
-    if z.ndim == 0 or z.shape[-1] < 2:
+    if z.shape[-1:] < (2,):
         raise ValueError(
             f"cross_entropy needs a score for each of two or more classes, not shape {z.shape}. "
             "For a single output, use binary_cross_entropy"
@@ -46,11 +46,14 @@ def cross_entropy(
         z = behind
     else:
         if t.shape != z.shape:
-            t = loss_ops.one_hot(t, n_classes=z.shape[-1], dtype=z.dtype.name)
+            t = loss_ops.one_hot(t, n_classes=z.shape[-1], dtype=z.dtype)
         p = _checked(z, "probabilities", "probabilities")
         return _reduced(-ops.weigh(t, p.log()).sum(axis=-1), reduction)
-    op = loss_ops.soft_cross_entropy if t.shape == z.shape else loss_ops.cross_entropy
-    return _reduced(op(z, t), reduction)
+    if t.ndim == z.ndim:
+        return _reduced(loss_ops.soft_cross_entropy(z, t), reduction)
+    if z.ndim > 1 and reduction in ("mean", "sum"):  # the common case, as a single node
+        return loss_ops.cross_entropy(z, t, reduction=reduction)  # type: ignore[no-any-return]
+    return _reduced(loss_ops.cross_entropy(z, t), reduction)
 
 
 def binary_cross_entropy(
@@ -108,16 +111,16 @@ def _float_type(y: Value) -> np.dtype[Any]:
 
 def _class_target(z: Value, target: Any) -> Value:
     t = as_value(target)
+    if t.shape == z.shape[:-1]:
+        return t
     if t.shape == z.shape:
         return _matched(z, target if holds_values(target) else t.raw, expected="rows")
     if t.shape == (*z.shape[:-1], 1):
         return t.reshape(z.shape[:-1])
-    if t.shape != z.shape[:-1]:
-        raise ValueError(
-            f"scores of shape {z.shape} need class indices of shape {z.shape[:-1]} or one-hot "
-            f"rows of shape {z.shape}, but the target has shape {t.shape}"
-        )
-    return t
+    raise ValueError(
+        f"scores of shape {z.shape} need class indices of shape {z.shape[:-1]} or one-hot "
+        f"rows of shape {z.shape}, but the target has shape {t.shape}"
+    )
 
 
 def _checked(x: Any, what: str, expected: str) -> Value:

@@ -37,7 +37,7 @@ def _keep_zero(g: Data, product: Data) -> Data:
     """`product` is g times something. Make it 0 wherever g is 0, where 0 × inf made it nan."""
     if not isinstance(product, np.ndarray):
         return 0.0 if g == 0 and product != product else product
-    if not math.isnan(np.vdot(product, product)):  # the quickest way to look for a nan
+    if (type(g) is float and g) or not math.isnan(np.vdot(product, product)):  # quick look for nan
         return product
     return np.where((g == 0) & np.isnan(product), 0.0, product)
 

@@ -46,12 +46,17 @@ def _as_rows(x: Data) -> Data:
 
 matmul = matrix("matmul", np.matmul, _matmul_left, _matmul_right)
 
+
+def _times(x: Data, w: Data) -> Data:
+    return x.dot(w) if x.ndim <= 2 else x @ w  # the same product; dot starts sooner
+
+
 # A layer's weighted sums as one op: x @ w.T + b, with w of shape (out, in).
 linear = matrix(
     "linear",
-    lambda x, w, b=None: x @ w.T if b is None else x @ w.T + b,
-    lambda g, out, x, w, b=None: g @ w,
-    lambda g, out, x, w, b=None: _as_rows(g).T @ _as_rows(x),
+    lambda x, w, b=None: _times(x, w.T) if b is None else _times(x, w.T) + b,
+    lambda g, out, x, w, b=None: _times(g, w),
+    lambda g, out, x, w, b=None: _as_rows(g).T.dot(_as_rows(x)),
     lambda g, out, x, w, b: g,
 )
 
