@@ -31,7 +31,7 @@ OP, OP_LINE = "#f4f5f8", "#7c8797"
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#f0e442")
 POSITIVE, NEGATIVE = "#0072b2", "#d55e00"
 
-RAMP = ("#eeb0d0", "#dd6bb0", "#a62c9c", "#4a1486")  # small gradients to large, ever darker
+RAMP = ("#e8a0c6", "#d762ab", "#a62c9c", "#4a1486")  # small gradients to large, ever darker
 
 
 def blend(colours: tuple[str, ...], position: float) -> str:
@@ -69,13 +69,12 @@ class LogScale:
 
     def width(self, size: float) -> float:
         """In points."""
-        return round(1 + 3.5 * self.position(size), 2)
+        return round(1.2 + 3.3 * self.position(size), 2)
 
     def ticks(self, most: int = 5) -> list[float]:
-        """Evenly spaced powers of ten for a legend, smallest first."""
-        stride = math.ceil((self.high - self.low) / (most - 1))
-        powers = range(min(self.high, 308), max(self.low, -323) - 1, -stride)  # as floats allow
-        return [10.0**power for power in reversed(powers)]
+        """Powers of ten for a legend, from one end of the scale to the other."""
+        powers = {round(self.low + (self.high - self.low) * i / (most - 1)) for i in range(most)}
+        return [10.0 ** min(max(power, -323), 308) for power in sorted(powers)]  # as floats allow
 
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")

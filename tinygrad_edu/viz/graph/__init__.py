@@ -43,6 +43,6 @@ def draw_graph(
     direction = chosen_direction(scene, boxes, numbered, direction)
     arrows = {arrow: arrow_label(arrow, BACK[direction]) for arrow in scene.arrows}
     scale = LogScale.covering(arrow.size or 0 for arrow in scene.arrows)
-    caption = key_to(scene, scale, BACK[direction] if numbered else None) if legend else None
+    caption = key_to(scene, scale, BACK[direction]) if legend else None
     highlighted = {scene.box_of[node] for node in notes}
     return Diagram(to_dot(scene, boxes, arrows, direction, scale, highlighted, caption))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Literal, TypeAlias
 
@@ -12,7 +11,7 @@ from ...engine.mode import ModuleCall
 from .. import style
 from ..style import LogScale
 from .folding import Box
-from .labels import SMALL_SIZE, Label, line, stacked
+from .labels import SMALL_SIZE, Label, line, stacked, table
 from .legend import COLOURS
 from .scene import Arrow, Scene
 
@@ -33,14 +32,18 @@ def ranks(scene: Scene) -> dict[Box, int]:
     return found
 
 
+def checked_direction(direction: Direction) -> Direction:
+    if direction not in BACK:
+        raise ValueError(f'direction must be "across" or "down", not {direction!r}')
+    return direction
+
+
 def chosen_direction(
     scene: Scene, labels: Mapping[Box, Label], numbered: bool, asked: Direction | None
 ) -> Direction:
     """Across, unless that is very wide and running down is narrower."""
     if asked is not None:
-        if asked not in BACK:
-            raise ValueError(f'direction must be "across" or "down", not {asked!r}')
-        return asked
+        return checked_direction(asked)
     widths: dict[int, list[float]] = {}
     for box, rank in ranks(scene).items():
         widths.setdefault(rank, []).append(labels[box].width + 20)
@@ -68,15 +71,15 @@ def to_dot(
     dot = graphviz.Digraph("computation")
     dot.attr(
         rankdir="LR" if direction == "across" else "TB",
-        ranksep="0.22" if any(arrows.values()) else "0.4",
-        nodesep="0.22",
+        ranksep="0.25" if any(arrows.values()) else "0.4",
+        nodesep="0.22" if direction == "across" else "0.3",
         pad="0.15",
         size=f"{_WIDEST / 72:.1f},{12_000 / 72:.1f}",
         bgcolor=style.PAPER,
         fontname=style.FONT,
         tooltip=" ",
     )
-    dot.attr("node", fontname=style.FONT, margin="0.09,0.04", width="0", height="0")
+    dot.attr("node", fontname=style.FONT, margin="0.09,0.04", width="0.45", height="0")
     dot.attr("edge", fontname=style.FONT, arrowsize="0.6", tooltip=" ")
 
     ids = {box: f"n{i}" for i, box in enumerate(scene.boxes)}
@@ -85,15 +88,19 @@ def to_dot(
             if call:
                 name = style.shortened(scene.names.of_module(call.module).lstrip("_"))
                 label = f"<{line(name, style.MUTED, SMALL_SIZE + 1).html}>"
-                frame.attr(label=label, labeljust="l", style="rounded,dashed", color=style.FAINT)
+                corner = "t" if direction == "across" else "b"  # clear of the arrows that come in
+                frame.attr(label=label, labeljust="l", labelloc=corner)
+                frame.attr(style="rounded,dashed", color=style.FAINT)
             for box in members:
                 look = _box_look(scene, box, box in marked) | {"class": ids[box]}
+                if box.kind == "op":  # Graphviz keeps a group's arrows straight and uncrossed
+                    look["group"] = "ops"
                 frame.node(ids[box], f"<{boxes[box].html}>", **look)
     for i, arrow in enumerate(scene.arrows):
         look = _arrow_look(arrow, scale) | {"class": f"e{i}"}
         if arrows[arrow]:
-            padded = f'<table border="0" cellpadding="2" cellspacing="0"><tr><td>{stacked(arrows[arrow], 0).html}</td></tr></table>'
-            look["label"] = f"<{padded}>"
+            margin = 3 if direction == "across" else 5
+            look["label"] = f"<{table([[stacked(arrows[arrow], 0)]], margin).html}>"
         dot.edge(ids[arrow.source], ids[arrow.user], **look)
     if caption:
         dot.attr(label=f"<{caption.html}>", labelloc="b")
@@ -101,17 +108,14 @@ def to_dot(
 
 
 def _frames(scene: Scene) -> dict[ModuleCall | None, list[Box]]:
-    """The boxes of each module call, with the parameters that it alone uses; then the rest."""
-    calls = {box: box.last.call for box in scene.boxes if box.kind == "op" and not box.folded}
-    for box in scene.boxes:
-        if box.kind in ("parameter", "constant"):
-            users = {calls.get(arrow.user) for arrow in scene.arrows_from[box]}
-            calls[box] = users.pop() if len(users) == 1 else None
-    sizes = Counter(calls.values())
+    """The ops of each module call, and under None the rest.
+
+    Parameters stay outside, or no frame could stand in line with the one before it.
+    """
     frames: dict[ModuleCall | None, list[Box]] = {}
     for box in scene.boxes:
-        call = calls.get(box)
-        frames.setdefault(call if sizes[call] > 1 else None, []).append(box)
+        call = box.last.call if box.kind == "op" and not box.folded else None
+        frames.setdefault(call, []).append(box)
     return frames
 
 

@@ -8,9 +8,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ...analysis.names import Names, calls_of
+from ...analysis.names import Names
 from ...engine.value import Value
 from ...nn import Module
+from .opening import with_open
 from .parts import Part
 
 Kind: TypeAlias = Literal["parameter", "input", "constant", "op"]
@@ -19,6 +20,7 @@ Places: TypeAlias = np.ndarray[Any, np.dtype[np.intp]]  # positions in the list 
 
 _LEAF_KINDS: tuple[Kind, ...] = ("constant", "input", "parameter")
 _FEW_LEAVES = 6
+_FEW_OPS = 3
 
 
 def kind_of(node: Value) -> Kind:
@@ -58,12 +60,7 @@ def fold(
     folder = _Folder(nodes, [nodes[-1], *kept, *values])
     whole = Part("", [node for node in nodes[:-1] if node.inputs], names, max(budget // 5, 3))
     # Opening comes first, so that a wrong name is refused whatever the size of the graph.
-    parts = whole.parts
-    wanted: set[Value] = set()
-    for target in opened:
-        if not isinstance(target, Value):
-            parts, found = _with_open(parts, target, nodes, names)
-            wanted.update(found)
+    parts, wanted = with_open(whole, [x for x in opened if not isinstance(x, Value)], nodes)
     if folder.size(np.arange(len(nodes))) <= budget:
         return [Box([node]) for node in nodes]
 
@@ -74,20 +71,17 @@ def fold(
     while closed := [
         part
         for part in parts
-        if part.ops[1:] and not part.run and part not in tried
+        if len(part.ops) > 1 and not part.run and part not in tried
         if not wanted or part.ops[0] in wanted
     ]:
         # The smallest first, and parts of one size together, so that like parts look alike.
-        smallest = min(len(part.ops) for part in closed)
-        alike = {part for part in closed if len(part.ops) == smallest}
+        smallest = min(closed, key=lambda part: len(part.ops))
+        alike = {part for part in closed if len(part.ops) == len(smallest.ops)}
         tried |= alike
-        finer = _opening(parts, alike)
-        adds_detail = not any(inner.run for part in alike for inner in part.parts)
-        is_most_of_it = 2 * smallest * len(alike) > len(wanted or whole.ops)
-        if (adds_detail or (is_most_of_it and len(alike) == 1)) and (
-            folder.size(folder.owners(finer)) <= room
-        ):
-            parts = finer
+        if wanted or _worth_opening(alike, parts):
+            finer = _opening(parts, alike)
+            if folder.size(folder.owners(finer)) <= room:
+                parts = finer
 
     owners = folder.owners(parts, _FEW_LEAVES)
     if folder.size(owners) > room:
@@ -101,45 +95,19 @@ def fold(
     return list(boxes.values())
 
 
+def _worth_opening(alike: set[Part], parts: list[Part]) -> bool:
+    """Whether these hide modules, or next to nothing, or all that there is to see."""
+    if all(len(part.ops) <= _FEW_OPS or part.holds_modules for part in alike):
+        return True
+    return len(alike) == 1 and all(len(x.ops) <= _FEW_OPS for x in parts if x not in alike)
+
+
 def _opening(parts: list[Part], chosen: Collection[Part]) -> list[Part]:
     return [inner for part in parts for inner in (part.parts if part in chosen else [part])]
 
 
-def _with_open(
-    parts: list[Part], target: str | Module, nodes: list[Value], names: Names
-) -> tuple[list[Part], set[Value]]:
-    """`parts` with `target` opened, and all that held it; and the ops of `target`."""
-    name = target if isinstance(target, str) else names.of_module(target)
-    module_name = name.partition(" part ")[0]
-    calls = {
-        call
-        for call, node in {node.call: node for node in nodes if node.inputs}.items()
-        for outer in calls_of(node)
-        if outer.module is target or names.of_module(outer.module) == target
-        or (module_name != name and names.of_module(outer.module) == module_name)
-    }  # fmt: skip
-    in_module = {node for node in nodes if node.inputs and node.call in calls}
-    found = set(in_module) if module_name == name else set()
-
-    def holds_target(part: Part) -> bool:
-        if part.name == name and isinstance(target, str):
-            found.update(part.ops)
-        elif not part.name or not name.startswith((f"{part.name}.", f"{part.name} part ")):
-            shared = sum(op in in_module for op in part.ops)
-            return 0 < shared < len(part.ops) or (shared > 0 and part.name == module_name)
-        return True
-
-    shown = [part.name for part in parts if part.ops[1:]]
-    while chosen := {part for part in parts if part.ops[1:] and holds_target(part)}:
-        parts = _opening(parts, chosen)
-    if not found:
-        hint = f". Its outermost parts are {', '.join(map(repr, shown))}" if shown else ""
-        raise ValueError(f"this graph has no part {name!r} to open{hint}")
-    return parts, found
-
-
 class _Folder:
-    """Tries out foldings on arrays. A folding gives each node an owner, the last node in its box."""
+    """Tries out foldings, on arrays. Each node gets an owner: the last node in its box."""
 
     def __init__(self, nodes: list[Value], kept: Iterable[Value]) -> None:
         self.place = place = {node: i for i, node in enumerate(nodes)}

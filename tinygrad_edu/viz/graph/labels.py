@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -110,6 +110,10 @@ def gradient_text(gradients: list[Data]) -> str:
     return f"|grad| {number(joint_length(gradients), 3)}"
 
 
+def is_bare_number(scene: Scene, box: Box) -> bool:
+    return box.kind == "constant" and not box.folded and not scene.names.of(box.last)
+
+
 def numbers_of(scene: Scene, box: Box) -> list[Data]:
     return [scene.data(node) for node in scene.results(box)]
 
@@ -139,7 +143,7 @@ def heading(scene: Scene, box: Box) -> list[Label]:
 def box_label(scene: Scene, box: Box) -> list[Label]:
     """The lines of a box in a still picture."""
     node = box.last
-    if box.kind == "constant" and not box.folded and not scene.names.of(node):
+    if is_bare_number(scene, box):
         return [line(scene.name(node), MUTED if is_finite(node.raw) else ALARM)]
     lines = heading(scene, box)
     gradients = gradients_of(scene, box)
@@ -148,24 +152,31 @@ def box_label(scene: Scene, box: Box) -> list[Label]:
         colour = ALARM if not_finite_text(numbers_of(scene, box)) else INK
         lines.append(line(text, MUTED, SMALL_SIZE) if small else line(text, colour))
     if small:
-        lines.append(_grid(scene.data(node), INK))
+        width = _column_width([scene.data(node), *gradients])
+        lines.append(_grid(scene.data(node), INK, width))
     if gradients:
         text = gradient_text(gradients) + ("" if scene.adds_up(box) else " *")
         colour = GRADIENT if is_finite(joint_length(gradients)) else ALARM
         lines.append(line(text, colour, SMALL_SIZE if small else TEXT_SIZE))
         if small:
-            lines.append(_grid(gradients[0], GRADIENT))
+            lines.append(_grid(gradients[0], GRADIENT, width))
     elif takes_gradient(scene, box):
         lines.append(line("grad not computed", MUTED, SMALL_SIZE))
     return lines
 
 
-def _grid(x: Data, colour: str) -> Label:
+def _column_width(tensors: list[Data]) -> int:
+    return round(max(line(number(n, 3)).width for x in tensors for n in np.ravel(x)))
+
+
+def _grid(x: Data, colour: str, width: int) -> Label:
     rows = [
-        [line(f" {number(n, 3)} ", colour if is_finite(n) else ALARM, SMALL_SIZE + 1) for n in row]
+        [line(number(n, 3), colour if is_finite(n) else ALARM, SMALL_SIZE + 1) for n in row]
         for row in np.atleast_2d(x)
     ]
-    return table(rows, 1, ' align="right"')
+    return table(
+        [[replace(cell, width=width) for cell in row] for row in rows], 1, f' width="{width + 4}"'
+    )
 
 
 def arrow_label(arrow: Arrow, back: str) -> list[Label]:

@@ -8,7 +8,7 @@ from ...analysis.text import number
 from .. import style
 from ..style import GRADIENT, MUTED, LogScale
 from .folding import Kind
-from .labels import SMALL_SIZE, Label, counted, gradients_of, line, stacked, table
+from .labels import SMALL_SIZE, Label, counted, gradients_of, line, scalar_flow, stacked, table
 from .scene import Scene
 
 COLOURS: dict[Kind, tuple[str, str]] = {
@@ -18,8 +18,8 @@ COLOURS: dict[Kind, tuple[str, str]] = {
 }
 
 
-def legend(scene: Scene, scale: LogScale, back: str | None) -> Label:
-    """`back` is the sign for a gradient's direction, if the arrows carry numbers."""
+def legend(scene: Scene, scale: LogScale, back: str) -> Label:
+    """`back` is the sign for a gradient's direction."""
     kinds = {box.kind for box in scene.boxes}
     key = [_swatch(kind) for kind in COLOURS if kind in kinds]
     sizes = [size for arrow in scene.arrows if (size := arrow.size) is not None]
@@ -27,7 +27,8 @@ def legend(scene: Scene, scale: LogScale, back: str | None) -> Label:
         key.append(_small("     size of gradient:"))
         key += [_sample(scale, size) for size in [0.0] * (0 in sizes) + scale.ticks()]
     notes = [_small(x) for note in _notes(scene, back) for x in textwrap.wrap(note, 110)]
-    return stacked([table([key or [_small("constant")]], 5), *notes], 2)
+    # Blank cells at the ends take up the slack, and keep the key together.
+    return stacked([table([[_small(" "), *key, _small(" ")]], 5), *notes], 2)
 
 
 def folding_note(scene: Scene) -> str:
@@ -45,12 +46,13 @@ def folding_note(scene: Scene) -> str:
     return f"{hidden:,} of {counted(len(scene.nodes), 'node')} are folded into {boxes}. {how}"
 
 
-def _notes(scene: Scene, back: str | None) -> list[str]:
+def _notes(scene: Scene, back: str) -> list[str]:
     notes = []
-    has_flow = any(arrow.flow for arrow in scene.arrows)
-    if back:
-        flows = f"     {back} grad × local, which flows back to that input" if has_flow else ""
-        notes.append(f"local: the op's slope for that input{flows}")
+    if any(isinstance(arrow.local, float) for arrow in scene.arrows):
+        notes.append("local: the op's slope for that input")
+    if any(scalar_flow(arrow) is not None for arrow in scene.arrows):
+        flows = "grad × local, which flows back to it" if notes else "the gradient that flows back"
+        notes = ["      ".join([*notes, f"{back} {flows}"])]
     gradients = [gradients_of(scene, box) for box in scene.boxes]
     if any(found[1:] or (found and getattr(found[0], "shape", ())) for found in gradients):
         notes.append("|grad|: the length (Euclidean norm) of a gradient with many numbers")
@@ -72,8 +74,11 @@ def _swatch(kind: Kind) -> Label:
     fill, outline = COLOURS[kind]
     text = line(f" {kind} ", size=SMALL_SIZE)
     rounded = ' style="rounded"' if kind == "op" else ""
+    width = round(text.width) + 10
     frame = f'bgcolor="{fill}" color="{outline}" cellborder="0" cellspacing="0"{rounded}'
-    return Label(f"<table {frame}><tr><td>{text.html}</td></tr></table>", text.width + 6, 20)
+    cell = f'<td width="{width - 2}" height="20">{text.html}</td>'
+    size = f'fixedsize="true" width="{width}" height="22"'
+    return Label(f"<table {frame} {size}><tr>{cell}</tr></table>", width, 22)
 
 
 def _sample(scale: LogScale, size: float) -> Label:

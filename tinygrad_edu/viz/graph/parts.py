@@ -47,6 +47,24 @@ class Part:
         modules = [piece.module for piece in self.run if piece.module]
         return f"{modules[0]} … {modules[-1]}" if modules[1:] else "".join(modules)
 
+    @property
+    def is_long(self) -> bool:
+        """Whether it is a row of more pieces than a picture shows."""
+        return bool(self.run) or any(part.run for part in self.parts)
+
+    def rest(self, inner: list[Part]) -> Part:
+        """Some of the parts inside this one, as one box under this one's name."""
+        pieces = [
+            piece
+            for part in inner
+            for piece in part.run or [Piece(part.ops, self.depth, part.name * part.is_module)]
+        ]
+        return Part(self.name, _in_order(pieces), self.names, self.most, self.depth, run=pieces)
+
+    @property
+    def holds_modules(self) -> bool:
+        return self.is_module and any(part.is_module or part.span for part in self.parts)
+
     @cached_property
     def parts(self) -> list[Part]:
         """What it opens into. Of too many pieces the ends stay, and the middle is one part."""
@@ -65,7 +83,7 @@ class Part:
         first, run = pieces[0], pieces if pieces[1:] else []
         if first.module and not run:
             return Part(first.module, first.ops, self.names, self.most, first.depth, True)
-        members = sorted((op for piece in pieces for op in piece.ops), key=lambda op: op.serial)
+        members = _in_order(pieces)
         stem = f"{self.name} part " if self.is_module or not self.name else f"{self.name}."
         name = f"{stem.lstrip()}{next(numbers)}" if members[1:] else ""
         return Part(name, members, self.names, self.most, self.depth, run=run)
@@ -98,6 +116,10 @@ class Part:
                 pieces[key] = Piece([], self.depth + inside, name)
             pieces[key].ops.append(op)
         return list(pieces.values())
+
+
+def _in_order(pieces: list[Piece]) -> list[Value]:
+    return sorted((op for piece in pieces for op in piece.ops), key=lambda op: op.serial)
 
 
 def _grouped(members: list[Value], keys: dict[Value, Hashable]) -> list[list[Value]]:

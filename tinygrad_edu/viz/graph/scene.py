@@ -25,6 +25,7 @@ from .folding import Box, Target, fold, kind_of
 BUDGET = 60  # boxes, unless the user asks for more
 MOST_BOXES = 1000  # Graphviz has no time limit of its own
 _MOST_PARALLEL = 3
+_HIDDEN = Formula("…", r"\dots")  # a node inside a folded box
 
 
 @dataclass(eq=False)
@@ -39,7 +40,7 @@ class Arrow:
 
     @property
     def is_one_edge(self) -> bool:
-        return not (self.uses[1:] or self.source.folded or self.user.folded)
+        return len(self.uses) == 1 and not (self.source.folded or self.user.folded)
 
     @property
     def size(self) -> float | None:
@@ -164,14 +165,15 @@ class Scene:
         taken = {self.names.of(node) for node in shown}
         free = (f"v{n}" for n in count(1) if f"v{n}" not in taken)
         nameless = [node for node in shown if not self.names.of(node)]
-        return {node: next(free) for node in nameless if kind_of(node) in ("op", "parameter")}
+        return {node: next(free) for node in nameless if node.inputs or node.declared}
 
     def name(self, node: Value) -> str:
         given = self.names.of(node) or self._made_up.get(node)
         if given:
             return shortened(printable(given), 48)
-        kind = kind_of(node)
-        return literal(node.raw).text if kind == "constant" else "data" if kind == "input" else "…"
+        if kind_of(node) == "constant":
+            return literal(node.raw).text
+        return _HIDDEN.text if node.inputs or node.declared else "data"
 
     def term(self, node: Value, user: Value) -> Formula:
         """What stands for `node` in a formula of `user`. A module's own path goes unsaid."""
@@ -180,13 +182,15 @@ class Scene:
         name = self.name(node)
         if user.call and not node.label:
             name = name.removeprefix(f"{self.names.of_module(user.module)}.")
-        return Formula("…", r"\dots") if name == "…" else symbol(name)
+        return _HIDDEN if name == _HIDDEN.text else symbol(name)
 
     def formula(self, node: Value, most: int) -> str:
         """The op call that made `node`, or just the op if that takes over `most` characters."""
         assert node.op is not None
-        text = forward_formula(node, [self.term(x, node) for x in node.inputs]).text
-        return printable(text if len(text) <= most else shortened(node.op.name, most))
+        terms = [self.term(x, node) for x in node.inputs]
+        text = forward_formula(node, terms).text
+        is_telling = len(text) <= most and _HIDDEN not in (terms[0], terms[-1])
+        return printable(text if is_telling else shortened(node.op.name, most))
 
     # Numbers.
 

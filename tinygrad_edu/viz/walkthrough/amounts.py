@@ -1,0 +1,58 @@
+"""Numbers as the page shows them: a scalar as text, a tensor as a heat map."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ...analysis.text import length, number, shape_text
+from ...engine.op import Data
+
+Json: TypeAlias = dict[str, Any]
+
+_MOST_ROWS, _MOST_COLUMNS = 32, 64  # of a heat map
+_MOST_WRITTEN = 8  # rows and columns in which the numbers themselves fit
+_SHADES = "abcdefghijklmnopqrstuvwxy"  # from the most negative, through zero, to the most positive
+_NOT_FINITE = "!"
+
+
+def amount(x: Data) -> Json:
+    """`text` always. For a tensor also `shades`, a letter a cell, and `cells` if they are few."""
+    if not np.ndim(x):
+        return {"text": number(x)}
+    shown: Json = {"text": f"shape {shape_text(x.shape)}"}
+    if not x.size:
+        return shown
+    matrix = np.asarray(x, np.float64).reshape(-1, x.shape[-1])
+    cells = _reduced(_reduced(matrix, _MOST_ROWS).T, _MOST_COLUMNS).T
+    finite = np.isfinite(cells)
+    largest = float(np.abs(cells[finite]).max(initial=0))
+    middle = len(_SHADES) // 2
+    levels = np.rint(np.where(finite, cells, 0) / (largest or 1) * middle).astype(int) + middle
+    letters = np.where(finite, np.array(list(_SHADES))[levels], _NOT_FINITE)
+    shown["shades"] = ["".join(row) for row in letters]
+    low, high = number(matrix.min(), 3), number(matrix.max(), 3)
+    shown["about"] = f"length {number(length(x), 3)}, from {low} to {high}"
+    if cells.shape != matrix.shape:
+        shown["about"] += "; each cell is the largest of a block"
+    if max(matrix.shape) <= _MOST_WRITTEN:
+        shown["cells"] = [[number(n, 3) for n in row] for row in matrix]
+    return shown
+
+
+def joint_amount(parts: list[Data]) -> Json:
+    """The numbers of several nodes, laid end to end."""
+    if len(parts) == 1:
+        return amount(parts[0])
+    joined = np.concatenate([np.ravel(part) for part in parts])
+    return amount(joined) | {"text": f"{joined.size:,} numbers"}
+
+
+def _reduced(matrix: Data, most: int) -> Data:
+    """At most `most` rows. Of each block of rows the largest number stays, or a nan."""
+    stride = math.ceil(len(matrix) / most)
+    starts = np.arange(0, len(matrix), stride)
+    high, low = np.maximum.reduceat(matrix, starts), np.minimum.reduceat(matrix, starts)
+    return np.where(high >= -low, high, low)

@@ -1,0 +1,238 @@
+// The page shows the state after `at` steps. It replays them from the start, so going back is exact.
+
+const byId = (id) => document.getElementById(id);
+const { steps, boxes, amounts, code } = JSON.parse(byId("story").textContent);
+const camera = new Camera(byId("graph"));
+const SECONDS_PER_STEP = 1.5;
+const TOLERANCE = 0.02; // how far off, as a share of the answer, a guess may be
+const UNKNOWN = { text: "?" };
+
+let at = 0;
+let inspected = null;
+let timer = null;
+const verdicts = new Map(); // for each step that has been tried
+
+// The graph.
+
+const arrows = new Map();
+for (const shape of document.querySelectorAll("#graph .edge")) {
+  arrows.set(Number(shape.classList[1].slice(1)), shape);
+}
+boxes.forEach((box, i) => {
+  box.shape = document.querySelector(`#graph .n${i}`);
+  const lines = [...box.shape.querySelectorAll("text")];
+  if (box.gradient !== null) {
+    box.gradientLine = lines.pop();
+    // Its text will change, so centre it. The outline's numbers say where, even in a hidden page.
+    const outline = box.shape.querySelector("path, polygon");
+    const xs = (outline.getAttribute("d") ?? outline.getAttribute("points")).match(/-?[\d.]+(?=,)/g);
+    box.gradientLine.setAttribute("x", (Math.min(...xs) + Math.max(...xs)) / 2);
+    box.gradientLine.setAttribute("text-anchor", "middle");
+  }
+  box.valueLine = lines.pop();
+  box.valueText = box.valueLine.textContent;
+  box.shape.setAttribute("tabindex", "0");
+  box.shape.addEventListener("click", () => camera.dragged || inspect(box));
+  box.shape.addEventListener("keydown", (event) => event.key === "Enter" && inspect(box));
+});
+
+const isAsking = () => byId("quiz").checked && "question" in steps[at] && !verdicts.has(at);
+
+// What is known after the steps so far. A step that is being asked has not happened yet.
+function replay() {
+  const passed = new Set();
+  for (const box of boxes) Object.assign(box, { known: !box.computed, latest: null });
+  for (const step of steps.slice(0, isAsking() ? at : at + 1)) {
+    if (step.phase === "forward") boxes[step.box].known = true;
+    if (step.phase === "backward") {
+      boxes[step.target].latest = step;
+      step.arrows?.forEach((i) => passed.add(i));
+    }
+  }
+  return passed;
+}
+
+function showGraph(step, passed) {
+  boxes.forEach((box, i) => {
+    const { classList } = box.shape;
+    classList.toggle("ahead", !box.known && i !== step.box);
+    classList.toggle("lit", i === step.box);
+    classList.toggle("target", i === step.target && i !== step.box);
+    classList.toggle("inspected", box === inspected);
+    box.valueLine.textContent = box.known ? box.valueText : "";
+    if (box.gradientLine) {
+      const { sumText = "", complete = true } = box.latest ?? {};
+      box.gradientLine.textContent = complete ? sumText : `${sumText} …`;
+    }
+  });
+  const reached = new Set(steps.slice(0, at + 1).flatMap((earlier) => earlier.arrows ?? []));
+  for (const [i, shape] of arrows) {
+    shape.classList.toggle("ahead", !reached.has(i));
+    shape.classList.toggle("passed", passed.has(i));
+    shape.classList.toggle("lit", step.arrows?.includes(i) ?? false);
+  }
+}
+
+// The panels.
+
+const codeLines = code.map(([place, text]) =>
+  element("div", "", element("span", "place", place), element("span", "", text)));
+byId("code").append(...codeLines);
+
+function showStep(step) {
+  const asking = isAsking();
+  const shown = (item) => {
+    if (typeof item === "string") return element("span", "sign", item);
+    const amount = amounts[item.amount];
+    // A formula that is just the number would say it twice, and give the quiz away.
+    const adds = item.formula && item.formula !== amount.text;
+    const caption = adds ? `${item.caption} = ${item.formula}` : item.caption;
+    return card(caption, asking && item.asked ? UNKNOWN : amount, item.gradient);
+  };
+  document.body.dataset.phase = byId("phase").textContent = step.phase;
+  byId("title").textContent = step.title;
+  byId("rows").replaceChildren(...step.rows.map((row) => element("div", "row", ...row.map(shown))));
+  byId("note").textContent = step.note ?? "";
+  byId("ask").hidden = !asking;
+  byId("question").textContent = step.question ?? "";
+  const verdict = byId("quiz").checked ? verdicts.get(at) : null;
+  byId("verdict").textContent = verdict?.text ?? "";
+  byId("verdict").className = verdict?.wrong ? "wrong" : "";
+
+  codeLines.forEach((line, i) => line.classList.toggle("lit", i === step.line));
+  const line = codeLines[step.line];
+  if (line) byId("code").scrollTop = line.offsetTop - byId("code").clientHeight / 2;
+}
+
+function showInspector() {
+  const box = inspected;
+  byId("inspector").hidden = !box;
+  if (!box) return;
+  const notYet = { text: "not yet" };
+  const cards = [card("value", box.known ? amounts[box.value] : notYet)];
+  if (box.gradient === null) cards.push(card("gradient", { text: "none" }));
+  else if (!box.latest) cards.push(card("gradient", notYet));
+  else cards.push(card(box.latest.complete ? "gradient" : "gradient so far", amounts[box.latest.sum], true));
+  // Outside a quiz, there is no reason to make anyone wait for a number.
+  if (!byId("quiz").checked) {
+    if (!box.known) cards[0] = card("value, once computed", amounts[box.value]);
+    if (box.gradient !== null && !box.latest?.complete) {
+      cards[box.latest ? 2 : 1] = card("gradient, at the end", amounts[box.gradient], true);
+    }
+  }
+  byId("details").replaceChildren(
+    element("h2", "", box.title),
+    element("div", "row", ...cards),
+    element("div", "source", code[box.line]?.join("  ") ?? ""),
+  );
+}
+
+function render() {
+  const step = steps[at];
+  showGraph(step, replay());
+  showStep(step);
+  showInspector();
+  byId("slider").value = at;
+  byId("count").textContent = `${at} / ${steps.length - 1}`;
+  byId("back").disabled = at === 0;
+  byId("next").disabled = at === steps.length - 1;
+  byId("play").textContent = timer ? "Pause" : "Play";
+}
+
+// What the student does.
+
+function follow() {
+  const { box, target } = steps[at];
+  for (const i of [box, target]) if (i !== undefined) camera.show(boxes[i].shape);
+}
+
+function goTo(step, playing = false) {
+  at = Math.max(0, Math.min(steps.length - 1, step));
+  clearTimeout(timer);
+  const goesOn = playing && at < steps.length - 1 && !isAsking();
+  timer = goesOn ? setTimeout(() => goTo(at + 1, true), 1000 * SECONDS_PER_STEP) : null;
+  byId("guess").value = "";
+  render();
+  follow();
+  if (isAsking() && document.activeElement !== byId("slider")) byId("guess").focus();
+}
+
+function playOrPause() {
+  if (timer || isAsking()) goTo(at);
+  else goTo(at === steps.length - 1 ? 0 : at + 1, true);
+}
+
+function inspect(box) {
+  inspected = box === inspected ? null : box;
+  render();
+}
+
+// True or false, or null if the guess is no answer at all.
+function isRight(guess, { shape, exact, answer }) {
+  if (shape) return /\d/.test(guess) ? guess.match(/\d+/g).join() === shape.join() : null;
+  const typed = guess.toLowerCase().replace("−", "-").replace(",", ".").replace(/\s/g, "");
+  if (/^-?(inf|nan)$/.test(typed)) return typed === answer;
+  const [top, bottom = "1", more] = typed.split("/");
+  const value = Number(top) / Number(bottom);
+  if (!top || more || Number.isNaN(value)) return null;
+  return Math.abs(value - exact) <= TOLERANCE * Math.abs(exact);
+}
+
+function settle(verdict) {
+  verdicts.set(at, verdict);
+  render();
+  byId("next").focus();
+}
+
+function check() {
+  const [guess, step] = [byId("guess").value.trim(), steps[at]];
+  const right = isRight(guess, step);
+  if (right === null) {
+    byId("verdict").textContent = step.shape ? "Type a shape, such as 4x3." : "Type a number.";
+  } else {
+    const text = right ? `Right: ${step.answer}.` : `Not quite: it is ${step.answer}, not ${guess}.`;
+    settle({ text, wrong: !right });
+  }
+}
+
+const CLICKS = {
+  back: () => goTo(at - 1),
+  next: () => goTo(at + 1),
+  play: playOrPause,
+  check,
+  reveal: () => settle({ text: "" }),
+  close: () => inspect(null),
+  fit: () => camera.fit(),
+  "zoom-in": () => camera.zoom(1.3),
+  "zoom-out": () => camera.zoom(1 / 1.3),
+};
+const KEYS = {
+  ArrowLeft: CLICKS.back,
+  ArrowRight: CLICKS.next,
+  Home: () => goTo(0),
+  End: () => goTo(steps.length - 1),
+  Escape: CLICKS.close,
+  " ": playOrPause,
+};
+
+for (const [id, action] of Object.entries(CLICKS)) byId(id).addEventListener("click", action);
+byId("slider").max = steps.length - 1;
+byId("slider").addEventListener("input", (event) => goTo(Number(event.target.value)));
+byId("quiz").addEventListener("change", () => {
+  verdicts.clear();
+  goTo(at);
+});
+addEventListener("keydown", (event) => {
+  const { target, key } = event;
+  const inGuess = target === byId("guess");
+  const isForTheControl = (inGuess && target.value) || (key === " " && target.matches("button, input"));
+  const action = inGuess && key === "Enter" ? check : !isForTheControl && KEYS[key];
+  if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  action();
+});
+new ResizeObserver(() => {
+  camera.home();
+  follow();
+}).observe(byId("graph"));
+render();
