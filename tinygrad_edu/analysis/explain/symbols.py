@@ -206,7 +206,7 @@ def _place_in(x: Value, node: Value, k: int) -> int:
 
 
 def _textbook_letters(record: BackwardPass) -> dict[Value, str]:
-    """x, then W, b, z and h for each layer, with y for the last one's output and t for its target."""
+    """x; W, b, z and h for each layer; y for the last output, and t for its target."""
     letters: dict[Value, str] = {}
     layers: dict[Value, int] = {}  # by their weights
     sums = [node for node in record.nodes if node.op is ops.linear]

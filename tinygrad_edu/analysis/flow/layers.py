@@ -8,7 +8,7 @@ and what is then done to each sum on its own is the activation. This finds a `La
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 from typing import Any
@@ -64,29 +64,39 @@ class Site:
             return np.reshape(x, (-1, 1))
         return np.moveaxis(x, axis, -1).reshape(-1, self.z.shape[axis])
 
-    def unit_weights(self) -> Array | None:
-        """A row for each unit: its weights, then its bias. None if they cannot be told apart."""
+    def by_unit(self, numbers: list[Data | None]) -> Array | None:
+        """Numbers shaped like `weights`, as a row for each unit. None if they have no such rows."""
         n = 1 if self.unit_axis is None else self.z.shape[self.unit_axis]
         parts = []
-        for node, i in self.products:
-            w = np.asarray(node.seen[i])
-            if node.op in (ops.index, ops.contract) or w.ndim > 2:
+        for (node, i), w in zip(self.products, numbers, strict=True):
+            if w is None or node.op in (ops.index, ops.contract) or np.ndim(w) > 2:
                 return None
-            parts.append(np.atleast_2d(w.T if node.op is ops.matmul and i == 1 else w))
-        parts += [np.resize(b.raw, (n, 1)) for b in self.biases if b.size in (1, n)]
+            parts.append(np.atleast_2d(np.transpose(w) if node.op is ops.matmul and i else w))
         return np.hstack(parts) if all(len(part) == n for part in parts) else None
+
+    def unit_weights(self) -> Array | None:
+        """A row for each unit: its weights, then its biases."""
+        rows = self.by_unit([node.seen[i] for node, i in self.products])
+        if rows is None:
+            return None
+        biases = [np.resize(b.raw, (len(rows), 1)) for b in self.biases if b.size in (1, len(rows))]
+        return np.hstack([rows, *biases])
+
+    def activated(self, z: Value) -> Value:
+        """The activation's steps, done again on other sums."""
+        again = {self.z: z}
+        for node in self.steps:
+            assert node.op is not None
+            inputs = [again.get(x, x.raw) for x in node.inputs]
+            keeps_numbers = node.op.kind == "layout"
+            again[node] = inputs[0] if keeps_numbers else node.op(*inputs, **node.params)
+        return again[self.out]
 
     def slopes(self, z: Data) -> Array:
         """The slope of the activation at `z`, from a backward pass through its steps alone."""
         with switched(recording=True):
             start = Value(z)
-            again = {self.z: start}
-            for node in self.steps:
-                assert node.op is not None
-                inputs = [again.get(x, x.raw) for x in node.inputs]
-                keeps_numbers = node.op.kind == "layout"
-                again[node] = inputs[0] if keeps_numbers else node.op(*inputs, **node.params)
-        out = again[self.out]
+            out = self.activated(start)
         slope = BackwardPass(out, np.ones(out.shape)).grads.get(start, np.zeros(start.shape))
         return np.asarray(slope)
 
@@ -107,9 +117,11 @@ class FoundLayer:
     @property
     def activation(self) -> str:
         steps = [node.op for node in self.sites[0].steps if node.op and node.op.kind != "layout"]
-        return "identity" if not steps else "custom" if steps[1:] else steps[0].name
+        if not steps:
+            return "lookup" if self.sites[0].is_lookup else "identity"
+        return "custom" if steps[1:] else steps[0].name
 
-    def table(self, numbers_of: Any) -> Array:
+    def table(self, numbers_of: Callable[[Site], Data]) -> Array:
         """`numbers_of(site)` for the whole layer: a row per example, a column per unit."""
         return np.hstack([np.vstack([s.table(numbers_of(s)) for s in u]) for u in self.units])
 

@@ -87,11 +87,12 @@ def measure(found: FoundLayer, name: str, record: BackwardPass) -> Evidence:
     deltas = found.table(lambda site: gradient_at(site.z, record))
     grad_norm = _size(gradient_at(site.out, record) for site in found.sites)
     delta_norm, passed_back = length(deltas), _passed_back(found, record)
-    off, saturated = _flat_outputs(found, outputs.shape)
+    none = np.zeros(outputs.shape, bool)
+    off, saturated = (none if x is None else x for x in flat_outputs(found))
     copies, stay_copies = _copies(found, deltas)
     layer = LayerFlow(
         name,
-        "lookup" if found.sites[0].is_lookup and not found.sites[0].steps else found.activation,
+        found.activation,
         units=outputs.shape[1],
         grad_norm=grad_norm,
         delta_norm=delta_norm,
@@ -136,23 +137,20 @@ def _passed_back(found: FoundLayer, record: BackwardPass) -> float | None:
     return _size(onward or sent.values()) if sent else None
 
 
-def _flat_outputs(found: FoundLayer, shape: tuple[int, ...]) -> tuple[Array, Array]:
+def flat_outputs(found: FoundLayer) -> tuple[Array | None, Array | None]:
     """Which outputs are off, for an activation with one flat end, or saturated, with two."""
-    none = np.zeros(shape, bool)
-    if found.activation == "identity":
-        return none, none
     if found.activation == "step":
-        return none, ~none
+        return None, found.table(lambda site: np.ones(site.z.shape)) > 0
     if found.activation == "softmax":
         p = found.table(lambda site: site.out.raw)
-        return none, p * (1 - p) < FLAT / 4
+        return None, p * (1 - p) < FLAT / 4
     left, *middle, right = _slopes_across(found.sites[0])
     steepest = max(middle)
     flat_ends = int(left < FLAT * steepest) + int(right < FLAT * steepest)
     if not flat_ends:
-        return none, none
+        return None, None
     slopes = np.abs(found.table(lambda site: site.slopes(site.z.raw)))
-    return (slopes < OFF * steepest, none) if flat_ends == 1 else (none, slopes < FLAT * steepest)
+    return (slopes < OFF * steepest, None) if flat_ends == 1 else (None, slopes < FLAT * steepest)
 
 
 def _slopes_across(site: Site) -> list[float]:

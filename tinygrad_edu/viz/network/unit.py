@@ -1,0 +1,56 @@
+"""One perceptron of a vectorised network, opened up into scalar ops."""
+
+from __future__ import annotations
+
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from ...analysis.flow.measure import gradient_at
+from ...engine.mode import switched
+from ...engine.value import Value
+from ..graph import draw_graph
+from ..picture import Diagram
+from .columns import inputs_of
+from .run import Run
+
+_MOST_INPUTS = 10_000
+
+
+def draw_unit(passes: Run, layer: int, unit: int) -> Diagram:
+    """Its gradients are the loss's if there is one, and else those of the unit's own output."""
+    if not passes.has_example:
+        raise ValueError("a unit's ops work on numbers, so pass an example too")
+    if not -len(passes.layers) <= layer < len(passes.layers):
+        raise IndexError(f"there are {len(passes.layers)} layers, so there is no layer {layer}")
+    found = passes.layers[layer]
+    sites = [(calls[0], calls[0].unit_weights()) for calls in found.units]
+    rows = [(site, row) for site, rows in sites if rows is not None for row in rows]
+    if not rows or found.activation == "softmax":
+        raise ValueError(f"layer {layer} is not made of perceptrons that each work on their own")
+    if not -len(rows) <= unit < len(rows):
+        raise IndexError(f"layer {layer} has {len(rows)} units, so there is no unit {unit}")
+    (site, row), examples = rows[unit], inputs_of(found)
+    if len(examples) != 1:
+        raise ValueError(f"a unit's ops are drawn for one example, not for {len(examples)}")
+    n = examples.shape[1]
+    if n > _MOST_INPUTS:
+        raise ValueError(f"this unit has {n:,} inputs; at most {_MOST_INPUTS:,} can be drawn")
+
+    with switched(recording=True, call=None):
+        terms = [
+            Value(row[i], f"w{i + 1}") * Value(examples[0, i], f"x{i + 1}", requires_grad=False)
+            for i in range(n)
+        ]
+        z = reduce(add, [*terms, *(Value(b, "b") for b in row[n:])])
+        out = site.activated(z)
+        z.label, out.label = "z", "output"
+    record = passes.record
+    if record is None:
+        out.backward()
+    elif site.out in record.grads:
+        out.backward(found.table(lambda site: gradient_at(site.out, record))[0, unit])
+    else:  # the record starts at the last layer's weighted sums
+        z.backward(np.ravel(found.table(lambda site: gradient_at(site.z, record)))[unit])
+    return draw_graph(out)
