@@ -1,0 +1,128 @@
+"""Recorded calls of an op, cut out of their graph so that they can be run on other numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...engine import ops
+from ...engine.evaluate import evaluate
+from ...engine.numbers import settle, shape_of
+from ...engine.op import Data, Op
+from ...engine.shares import share_of
+from ...engine.value import Value, as_value
+from .report import Index, index_of
+from .slopes import Array
+
+
+def in_float64(x: Data) -> Data:
+    is_narrow = isinstance(x, np.ndarray) and x.dtype.kind == "f" and x.dtype != np.float64
+    return settle(x.astype(np.float64)) if is_narrow else x
+
+
+class Call:
+    """One call, as a function of its input number `operand`."""
+
+    def __init__(self, nodes: Sequence[Value], operand: int) -> None:
+        self.nodes, self.operand = nodes, operand
+        op = nodes[0].op
+        assert op is not None
+        self.op: Op = op
+        self.params = nodes[0].params
+        self.inputs = self._recorded_inputs()
+        self.x: Array = np.asarray(self.inputs[operand], float)
+        self.elementwise: bool | None = None if op.kind == "custom" else op.kind == "elementwise"
+
+    def _recorded_inputs(self) -> list[Data]:
+        inputs = [in_float64(x) for x in self.nodes[0].seen]
+        if self.op is ops.index:  # it keeps only the shape, and moves any numbers alike
+            inputs[0] = np.ones(shape_of(inputs[0]))
+        return inputs
+
+    def with_operand(self, x: Array) -> list[Data]:
+        return [*self.inputs[: self.operand], settle(x), *self.inputs[self.operand + 1 :]]
+
+    def forward(self, x: Array) -> Data:
+        return evaluate(self.op, self.with_operand(x), self.params)
+
+    def backward(self, x: Array, g: Array) -> Array:
+        return self.share(self.with_operand(x), g)
+
+    def share(self, inputs: Sequence[Data], g: Any) -> Array:
+        """What the backward pass would hand to the input."""
+        if not self.op.has_rule(self.operand):
+            return np.zeros(shape_of(inputs[self.operand]))
+        node = Value.apply(self.op, [as_value(x) for x in inputs], self.params)
+        return np.asarray(share_of(node, self.operand, settle(np.array(g))), float)
+
+    def locate(self, place: int) -> tuple[Value, Index]:
+        return self.nodes[0], index_of(place, self.x.shape)
+
+
+class ScalarCalls(Call):
+    """Many calls on scalars, side by side as one call on vectors."""
+
+    def __init__(self, nodes: Sequence[Value], operand: int) -> None:
+        super().__init__(nodes, operand)
+        self.elementwise = True
+
+    def _recorded_inputs(self) -> list[Data]:
+        return [np.array(column) for column in zip(*(n.seen for n in self.nodes), strict=True)]
+
+    def _rows(self, x: Array) -> list[tuple[Data, ...]]:
+        return list(zip(*(column.tolist() for column in self.with_operand(x)), strict=True))
+
+    def forward(self, x: Array) -> Data:
+        if self.op.kind != "custom":
+            return super().forward(x)
+        return np.array([self._one(row) for row in self._rows(x)])  # it may hold an `if`
+
+    def _one(self, inputs: Sequence[Data]) -> Data:
+        try:
+            return evaluate(self.op, inputs, self.params)
+        except Exception:  # nudged out of its domain, which must not spoil the other calls
+            return np.nan
+
+    def backward(self, x: Array, g: Array) -> Array:
+        if self.op.kind != "custom":
+            return super().backward(x, g)
+        return np.array([self.share(row, one) for row, one in zip(self._rows(x), g, strict=True)])
+
+    def locate(self, place: int) -> tuple[Value, Index]:
+        return self.nodes[place], ()
+
+
+def calls_to_check(nodes: list[Value], operand: int, in_full: bool) -> list[Call]:
+    """The calls that one op made on one line, or a sample of them if they are too many."""
+    op = nodes[0].op
+    assert op is not None
+    own = op.kind == "custom"
+    side_by_side = op.kind == "elementwise" or own
+    scalars, others = [], []
+    for node in nodes:
+        is_scalar = type(node.raw) is float and not any(map(shape_of, node.seen))
+        (scalars if side_by_side and is_scalar and not node.params else others).append(node)
+
+    if own and not in_full:
+        scalars = _spanning(scalars, operand, 2000)
+    if others and not (own and in_full):
+        size = others[0].size + sum(getattr(x, "size", 1) for x in others[0].seen)
+        most, numbers = (200, 1_000_000) if own else (16, 200_000)
+        others = _spanning(others, operand, min(most, max(1 + 2 * own, numbers // max(size, 1))))
+    batch: list[Call] = [ScalarCalls(scalars, operand)] if scalars else []
+    return batch + [Call([node], operand) for node in others]
+
+
+def _spanning(nodes: list[Value], operand: int, n: int) -> list[Value]:
+    """`n` of the calls, with inputs from the lowest to the highest: a rule may fail in a region."""
+    if len(nodes) <= n:
+        return nodes
+    if nodes[0].op is ops.index or n < 3:
+        return nodes[:: -(-len(nodes) // n)]
+    chosen: set[int] = set()
+    for extreme in (np.min, np.max):
+        order = np.argsort([extreme(x.seen[operand]) if x.size else 0 for x in nodes])
+        chosen.update(order[np.linspace(0, len(nodes) - 1, (n + 1) // 2).round().astype(int)])
+    return [nodes[i] for i in sorted(chosen)]

@@ -1,0 +1,172 @@
+"""The whole function: does nudging a leaf move the result as the backward pass says it will?
+
+This finds what no single op shows: a cut graph, a hook, a parameter that backward never reaches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from ...engine.backward import start_gradient, walk
+from ...engine.graph import nodes_of
+from ...engine.op import Data
+from ...engine.value import Value
+from ..names import Names
+from .claim import Claim, random_signed, rounding_of
+from .report import GradCheck, Index, Kink, Mismatch, Row, counted, index_of, result_of, subscript
+from .search import Findings, examine, off_the_kink, step_curve
+from .slopes import EPSILON, Array
+from .subject import Subject, packed, unpacked
+
+_MOST_LEAVES = 12  # more than this are pooled
+# The work of one run of the function, in numbers touched. Recording a node costs about 1,000.
+_CHEAP, _DEAR = 100_000, 1_000_000
+
+
+class Pass:
+    """One forward and one backward pass, at the subject's own numbers or at `numbers`."""
+
+    def __init__(self, subject: Subject, numbers: Mapping[Value, Data]) -> None:
+        self.subject, self.numbers = subject, {**subject.point, **numbers}
+        self.grads: dict[Value, Data] = {}
+        self.error: Exception | None = None
+        self.noise = 0.0
+        with subject.at(numbers):
+            self.root = root = subject.call()
+            self.y = np.asarray(root.snapshot())
+            g = random_signed(np.random.default_rng(1), root.shape) if root.size > 1 else 1.0
+            self.g = np.where(np.isfinite(self.y), g, 0.0)
+            try:
+                if root.requires_grad:
+                    self.grads = dict(walk(root, start_gradient(root, self.g)))
+            except Exception as error:  # the check of each op will say whose rule it was
+                self.error = error
+            # Every node rounds its result, and its gradient says how much of that is felt.
+            for node, gradient in self.grads.items():
+                if type(node.raw) is float:
+                    felt = abs(gradient * node.raw) * EPSILON
+                    self.noise += felt if felt < np.inf else 0.0
+                else:
+                    felt = np.abs(gradient) * rounding_of(node.raw)
+                    self.noise += float(np.sum(felt, where=np.isfinite(felt)))
+            self.hooked = [node for node in self.grads if node.hooks]
+        self.nodes = nodes_of(root)
+        self.work = sum(1000 + node.size for node in self.nodes)
+        self.is_narrow = any(
+            x.shape and x.dtype.itemsize < 8 for x in self.grads if x not in self.numbers
+        )
+
+    def claim(self, leaves: list[Value]) -> Claim:
+        def f(x: Array) -> Data:
+            return self.subject.result({**self.numbers, **unpacked(leaves, x)})
+
+        x = packed([self.numbers[leaf] for leaf in leaves])
+        gradient = packed([self.grads.get(leaf, np.zeros(leaf.shape)) for leaf in leaves])
+        slack = 1e-6 * float(np.nanmax(np.abs(gradient), initial=0.0)) if self.is_narrow else 0.0
+        return Claim(f, x, self.y, self.g, gradient, self.noise, slack, self.work < _DEAR)
+
+
+class EndToEnd:
+    def __init__(
+        self, first: Pass, leaves: list[Value], names: Names, rng: np.random.Generator
+    ) -> None:
+        self.first, self.leaves, self.names, self.rng = first, leaves, names, rng
+        self.groups = [[leaf] for leaf in leaves]
+        if len(leaves) > (_MOST_LEAVES if first.work < _DEAR else 1):
+            reached = [leaf for leaf in leaves if leaf in first.grads]
+            unreached = [leaf for leaf in leaves if leaf not in first.grads]
+            self.groups = [group for group in (reached, unreached) if group]
+        self.found = self._examined(first)
+        self.is_smooth = not any(found.wrong or found.rough for _, found in self.found)
+
+    def _examined(self, run: Pass) -> list[tuple[Claim, Findings]]:
+        claims = [run.claim(group) for group in self.groups]
+        singly = 24 if run.work < _CHEAP else 0
+        return [(claim, examine(claim, self.rng, singly=singly)) for claim in claims]
+
+    def add_to(self, report: GradCheck, on_kink: bool) -> None:
+        """Enter the findings. `on_kink` says that some op is known to sit on one."""
+        wrong = self.found
+        if not self.is_smooth and not report.culprits:
+            # On a kink, backward may take any slope. Just beside it there is no such excuse.
+            wrong = [(c, Findings() if on_kink else found) for c, found in wrong]
+            if on_kink or any(found.rough for _, found in self.found):
+                for beside in self._beside():
+                    wrong = [a if a[1].wrong else b for a, b in zip(wrong, beside, strict=True)]
+
+        for group, (claim, found), (there, faults) in zip(
+            self.groups, self.found, wrong, strict=True
+        ):
+            for spot in faults.wrong[:1]:
+                leaf, name, index = self._locate(group, spot.place)
+                cause = "" if report.culprits else self._cause(leaf, spot.claimed)
+                report.mismatches.append(
+                    Mismatch(name, index, spot.claimed, spot.numeric, cause, leaf)
+                )
+                self._keep_curve(report, group, there, spot.place)
+            for spot in found.kinks[:1] if not on_kink else ():
+                leaf, name, index = self._locate(group, spot.place)
+                at, slopes = float(claim.x[spot.place]), (spot.left, spot.right, spot.claimed)
+                report.kinks.append(Kink(None, name, index, at, *slopes, "", found.n_kinks, leaf))
+                self._keep_curve(report, group, claim, spot.place)
+            if not on_kink and any(not np.isfinite(spot.claimed) for spot in found.unsure):
+                name = self._locate(group, found.unsure[0].place)[1]
+                report.doubts.append(f"the function is undefined on both sides of {name}")
+            result = result_of(faults.wrong, found.kinks or found.wrong, not found.confirmed)
+            what = self._locate(group, 0)[1] if len(group) == 1 else f"{len(group):,} leaves"
+            report.rows.append(Row(what, how_sampled(claim, found), result, found.gap))
+
+        for group, (claim, _) in zip(self.groups, self.found, strict=True):
+            sizes = np.nan_to_num(np.abs(claim.gradient), posinf=0.0)
+            if sizes.any() or group is self.groups[-1]:
+                self._keep_curve(report, group, claim, int(sizes.argmax()))
+
+    def _beside(self) -> list[list[tuple[Claim, Findings]]]:
+        x = packed([self.first.numbers[leaf] for leaf in self.leaves])
+        results = []
+        for point in off_the_kink(x, self.rng)[: 2 if self.first.work < _CHEAP else 1]:
+            with suppress(Exception):  # one side may be outside the function's domain
+                run = Pass(self.first.subject, unpacked(self.leaves, point))
+                if run.error is None and np.array_equal(
+                    np.isfinite(run.y), np.isfinite(self.first.y)
+                ):
+                    results.append(self._examined(run))
+        return results
+
+    def _locate(self, group: list[Value], place: int) -> tuple[Value, str, Index]:
+        for leaf in group:
+            if place < leaf.size:
+                break
+            place -= leaf.size
+        name = self.names.of(leaf) or f"the Value made at {leaf.line}"
+        return leaf, name, index_of(place, leaf.shape)
+
+    def _keep_curve(self, report: GradCheck, group: list[Value], claim: Claim, place: int) -> None:
+        if report.curve is None:
+            _, name, index = self._locate(group, place)
+            report.curve = step_curve(claim, place, f"{name}{subscript(index)}, end to end")
+
+    def _cause(self, leaf: Value, claimed: float) -> str:
+        if not leaf.requires_grad:
+            return "it has requires_grad=False, so backward never reaches it"
+        if not np.isfinite(claimed):
+            return "the gradient is not finite; tg.find_nan on the result says where that starts"
+        behind = {leaf}
+        cuts = self.first.subject.cuts
+        for node in nodes_of(*(value for value, _ in cuts), *self.first.hooked):
+            if any(x in behind for x in node.inputs):
+                behind.add(node)
+        causes = [] if leaf in self.first.grads else ["backward never reaches it"]
+        if places := dict.fromkeys(how for value, how in cuts if value in behind):
+            causes.append(f"the graph is cut by {', '.join(list(places)[:3])}")
+        if hooked := [node for node in self.first.hooked if node in behind]:
+            causes.append(f"a hook on the Value made at {hooked[0].line} may change the gradient")
+        return ": ".join(causes)
+
+
+def how_sampled(claim: Claim, found: Findings) -> str:
+    how = f"end to end, {counted(claim.x.size, 'number')}"
+    return f"{how}, {counted(found.directions, 'random direction')}" if found.directions else how

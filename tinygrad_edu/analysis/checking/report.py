@@ -1,0 +1,202 @@
+"""What a gradient check found, as records that print well."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...engine.value import Value
+from ..text import html_table, number, plain_table
+from .search import StepCurve
+
+Verdict = Literal["pass", "fail", "kink", "inconclusive"]
+Index = tuple[int, ...]
+
+_MOST_SHOWN = 5
+_MOST_ROWS = 16
+
+
+def index_of(place: int, shape: tuple[int, ...]) -> Index:
+    return tuple(map(int, np.unravel_index(place, shape)))
+
+
+def subscript(index: Index) -> str:
+    return f"[{', '.join(map(str, index))}]" if index else ""
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _versus(claimed: float, numeric: float) -> tuple[str, str]:
+    """Both numbers, with enough digits to tell them apart."""
+    digits = next((n for n in (4, 6) if number(claimed, n - 1) != number(numeric, n - 1)), 8)
+    return number(claimed, digits), number(numeric, digits)
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """A wrong rule: that of `op` for its input number `operand`, as called on `line`."""
+
+    op: str
+    operand: int
+    line: str
+    code: str  # the text of that line
+    slip: str  # the likely one, or "" if the numbers show none
+    index: Index = ()  # the element of the input, and the number that it held
+    at: float = np.nan
+    claimed: float = np.nan
+    numeric: float = np.nan
+    name: str = ""  # of the input, if it has one
+    detail: str = ""
+    node: Value | None = field(default=None, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        named = f" ({self.name})" if self.name else ""
+        lines = [f"{self.op}: wrong gradient for input {self.operand}{named}"]
+        lines.append(f"{self.line}  {self.code}".rstrip())
+        if not np.isnan(self.numeric):
+            claimed, numeric = _versus(self.claimed, self.numeric)
+            element = f"element {subscript(self.index)} = " if self.index else ""
+            lines.append(f"at {element}{number(self.at)}: claimed {claimed}, numeric {numeric}")
+        lines += [self.detail, self.slip and f"likely slip: {self.slip}"]
+        return "\n  ".join(filter(None, lines))
+
+
+@dataclass(frozen=True)
+class Kink:
+    """A point with no derivative. `op` is None if it shows only end to end, as for an `if`."""
+
+    op: str | None
+    name: str  # the unit, or the input
+    index: Index
+    at: float
+    left: float
+    right: float
+    claimed: float
+    line: str = ""
+    count: int = 1  # how many elements sit on it
+    node: Value | None = field(default=None, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        left, right = ("undefined" if np.isnan(x) else number(x) for x in (self.left, self.right))
+        where = f"{self.op} ({self.line})" if self.op else "the function"
+        others = f" (and {self.count - 1:,} more)" if self.count > 1 else ""
+        low, high = sorted((self.left, self.right))
+        margin = 1e-4 * (high - low)
+        odd = self.claimed < low - margin or self.claimed > high + margin
+        return (
+            f"{where} has a kink at {self.name}{subscript(self.index)} = {number(self.at)}{others}"
+            f"\n  slope {left} on the left, {right} on the right; backward takes "
+            f"{number(self.claimed)}{', which is not between them' * odd}"
+        )
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A leaf whose gradient, end to end, is not the slope of the result."""
+
+    name: str
+    index: Index
+    claimed: float
+    numeric: float
+    cause: str = ""
+    node: Value | None = field(default=None, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        claimed, numeric = _versus(self.claimed, self.numeric)
+        text = f"{self.name}{subscript(self.index)}: backward gives {claimed}, nudging it {numeric}"
+        return f"{text}\n  {self.cause}".rstrip()
+
+
+class Row(NamedTuple):
+    """A line of the table: an op, or leaves checked end to end."""
+
+    what: str
+    how: str
+    result: str
+    gap: float = 0.0
+
+    def cells(self) -> list[str]:
+        shown = self.gap and self.result in ("ok", "kink")
+        return [self.what, self.how, self.result, number(self.gap, 1) if shown else ""]
+
+
+@dataclass(repr=False, eq=False)
+class GradCheck:
+    """The outcome of `gradcheck`. It is true if the gradients are right wherever they exist."""
+
+    culprits: list[Culprit] = field(default_factory=list)
+    mismatches: list[Mismatch] = field(default_factory=list)
+    kinks: list[Kink] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # what stopped the backward pass
+    doubts: list[str] = field(default_factory=list)  # what kept the check from a verdict
+    notes: list[str] = field(default_factory=list)  # what was sampled or left out
+    rows: list[Row] = field(default_factory=list)
+    curve: StepCurve | None = None  # for the slope that says most about the verdict
+    root: Value | None = None  # the graph that was checked
+    names: dict[Value, str] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.culprits or self.mismatches or self.errors:
+            return "fail"
+        return "inconclusive" if self.doubts else "kink" if self.kinks else "pass"
+
+    @property
+    def reason(self) -> str:
+        """The verdict, explained in one sentence."""
+        if self.culprits:
+            ops = dict.fromkeys(culprit.op for culprit in self.culprits)
+            return f"wrong gradient in {', '.join(ops)}"
+        if self.mismatches:
+            return "no op's rule is at fault, but backward disagrees with the function end to end"
+        if self.errors or self.doubts:
+            return (self.errors or self.doubts)[0]
+        if self.kinks:
+            return "right wherever the function is differentiable, but this point is on a kink"
+        return "the gradients agree with the numeric slopes"
+
+    def __bool__(self) -> bool:
+        return self.verdict in ("pass", "kink")
+
+    def _paragraphs(self) -> list[str]:
+        paragraphs = []
+        for found in (self.culprits or self.mismatches, self.kinks):
+            paragraphs += [str(one) for one in found[:_MOST_SHOWN]]
+            if found[_MOST_SHOWN:]:
+                paragraphs.append(f"... and {len(found) - _MOST_SHOWN} more")
+        return paragraphs + [x for x in self.errors + self.doubts if x != self.reason]
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        by_interest = sorted(range(len(self.rows)), key=lambda i: self.rows[i].result == "ok")
+        rows = [self.rows[i].cells() for i in sorted(by_interest[:_MOST_ROWS])]
+        if left_out := [self.rows[i].result for i in by_interest[_MOST_ROWS:]]:
+            rows.append([f"{len(left_out)} more", "", ", ".join(dict.fromkeys(left_out)), ""])
+        return ["checked", "how", "result", "relative gap"], rows
+
+    def __repr__(self) -> str:
+        parts = [f"gradcheck: {self.verdict} - {self.reason}", *self._paragraphs()]
+        parts += [plain_table(*self._table()) if self.rows else "", "\n".join(self.notes)]
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        colour = {"pass": "#1a7f37", "fail": "#cf222e"}.get(self.verdict, "#9a6700")
+        parts = [
+            f'<p><b style="color:{colour}">gradcheck: {self.verdict}</b> - '
+            f"{html.escape(self.reason)}</p>",
+            *(
+                f'<pre style="white-space:pre-wrap">{html.escape(x)}</pre>'
+                for x in self._paragraphs()
+            ),
+            html_table(*self._table()) if self.rows else "",
+            *(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes),
+        ]
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def result_of(wrong: object, kinks: object, unsure: object = False) -> str:
+    return "WRONG" if wrong else "kink" if kinks else "not measured" if unsure else "ok"

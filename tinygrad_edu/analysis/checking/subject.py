@@ -1,0 +1,196 @@
+"""The user's function, set up to be run many times on nudged leaves and to leave no trace."""
+
+from __future__ import annotations
+
+import inspect
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from ...engine import ops
+from ...engine.graph import nodes_of
+from ...engine.mode import switched
+from ...engine.numbers import holds_values, settle, to_numbers
+from ...engine.op import Data
+from ...engine.ops.layout import flatten, join
+from ...engine.ops.noise import rewinding_noise
+from ...engine.source import SourceLine, user_frame
+from ...engine.value import Value, as_value, next_serial
+from .calls import in_float64
+
+_STATE = ("raw", "raw_grad", "grad_state", "hooks", "op")
+
+
+@contextmanager
+def random_state_kept(f: Callable[..., Any]) -> Iterator[None]:
+    """Put back NumPy's and Python's random state, and that of the generators that `f` names."""
+    named: list[Any] = []
+    with suppress(TypeError, ValueError):  # not every callable is a plain function
+        variables = inspect.getclosurevars(f)
+        named = [*variables.nonlocals.values(), *variables.globals.values()]
+    with ExitStack() as undo:
+        for source in [np.random, random, *named]:
+            if isinstance(source, np.random.Generator):
+                undo.callback(setattr, source.bit_generator, "state", source.bit_generator.state)
+            elif source is np.random or isinstance(source, np.random.RandomState):
+                undo.callback(source.set_state, source.get_state(legacy=False))
+            elif source is random or type(source) is random.Random:
+                undo.callback(source.setstate, source.getstate())
+        yield
+
+
+def argument_names(f: Callable[..., Any], n: int) -> list[str]:
+    names: list[str] = []
+    with suppress(TypeError, ValueError):
+        kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+        names = [p.name for p in inspect.signature(f).parameters.values() if p.kind in kinds]
+    return [names[i] if i < len(names) else f"input {i}" for i in range(n)]
+
+
+def as_one_value(result: Any) -> Value:
+    """The result of `f`, with several results laid end to end."""
+    if result is None:
+        raise TypeError("the function returned nothing. Is a `return` missing?")
+    if isinstance(result, dict):
+        result = list(result.values())
+    if isinstance(result, tuple | list) and holds_values(result):
+        return as_value(join([flatten(as_one_value(part)) for part in result], 0))
+    return as_value(result)
+
+
+class Subject:
+    """`f` with its inputs. Every Value older than the check is a leaf to it, and can be nudged."""
+
+    def __init__(self, f: Callable[..., Any], inputs: Sequence[Any]) -> None:
+        self.f, self.given = f, inputs
+        self.inputs = [self._wrapped(i, whole_as_constant=False) for i in range(len(inputs))]
+        self.start = next_serial()
+        self.point: dict[Value, Data] = {}  # the numbers of each leaf, in float64
+        self.cuts: list[tuple[Value, str]] = []  # where numbers left the graph, and how
+        self.only_selects: set[Value] = set()  # masks, labels and indices
+        self._found: dict[Value, list[Any]] = {}
+        self._written: list[tuple[Any, Any]] = []
+
+    def _wrapped(self, i: int, whole_as_constant: bool) -> Any:
+        given = self.given[i]
+        if holds_values(given):
+            return given
+        name, kind = argument_names(self.f, i + 1)[i], np.result_type(to_numbers(given)).kind
+        if kind == "b" or (whole_as_constant and np.asarray(given).dtype.kind in "iu"):
+            return given
+        return Value(in_float64(to_numbers(given)), name)
+
+    def keep(self, value: Value) -> None:
+        """Remember how an older Value was found."""
+        if value.serial < self.start and value not in self._found:
+            self._found[value] = [getattr(value, name) for name in _STATE]
+            self.point[value] = in_float64(value.snapshot())
+            for array in (value.raw, value.raw_grad):
+                if isinstance(array, np.ndarray) and array.flags.writeable:
+                    self._written.append((array, array.copy()))
+
+    def restore(self) -> None:
+        for value, state in self._found.items():
+            value.raw, value.raw_grad, value.grad_state, value.hooks, value.op = state
+
+    def close(self) -> None:
+        self.restore()
+        for array, numbers in self._written:
+            array[...] = numbers
+
+    def explore(self, wrt: Sequence[Value]) -> None:
+        """Run `f` once, to find every Value that it touches, even behind `.data` or `detach`."""
+        try:
+            self._explore(wrt)
+        except (TypeError, IndexError):  # whole numbers may be meant as an index or a size
+            retry = [self._wrapped(i, whole_as_constant=True) for i in range(len(self.given))]
+            if all(
+                holds_values(a) == holds_values(b) for a, b in zip(retry, self.inputs, strict=True)
+            ):
+                raise
+            self.close()
+            self.inputs, self.start, self.point, self.cuts = retry, next_serial(), {}, []
+            self._found, self._written = {}, []
+            self._explore(wrt)
+
+    def _explore(self, wrt: Sequence[Value]) -> None:
+        seen: set[Value] = set()
+
+        def keep_behind(root: Value) -> None:
+            stack = [root]
+            while stack:
+                if (node := stack.pop()) not in seen:
+                    seen.add(node)
+                    self.keep(node)
+                    stack += node.inputs if node.serial >= self.start else ()
+
+        def on_read(value: Value, how: str) -> None:
+            keep_behind(value)
+            if how == "backward()":
+                for node in nodes_of(value):
+                    self.keep(node)
+            elif how != ".grad":
+                frame = user_frame()
+                self.cuts.append(
+                    (value, f"{how} ({SourceLine(frame.f_code.co_filename, frame.f_lineno)})")
+                )
+
+        for given in filter(holds_values, [*self.inputs, *wrt]):
+            keep_behind(as_one_value(given))
+        with rewinding_noise(), switched(recording=True, on_read=on_read):
+            root = as_one_value(self.f(*self.inputs))
+        keep_behind(root)
+        self.close()
+
+        selecting, carrying = set(), {root}
+        for node in reversed(nodes_of(root, since=self.start)):
+            if node.op is None or node.serial < self.start:
+                continue
+            for i, source in enumerate(node.inputs):
+                carries = node in carrying and (node.op.has_rule(i) or node.op is ops.detach)
+                (carrying if carries else selecting).add(source)
+                if carries and source.requires_grad and not node.requires_grad:
+                    how = "detach" if node.op is ops.detach else "no_grad"
+                    self.cuts.append((source, f"{how} ({node.line})"))
+        self.only_selects = {
+            x for x in selecting - carrying if x in self.point and np.all(self.point[x] % 1 == 0)
+        }
+
+    @contextmanager
+    def at(self, numbers: Mapping[Value, Data]) -> Iterator[None]:
+        """Give the leaves their float64 numbers, or else `numbers`, for the length of a block."""
+        for value, own in self.point.items():
+            value.raw, value.raw_grad, value.op = numbers.get(value, own), None, None
+        try:
+            with rewinding_noise(), switched(recording=True, on_read=None):
+                yield
+        finally:
+            self.restore()
+
+    def call(self) -> Value:
+        return as_one_value(self.f(*self.inputs))
+
+    def result(self, numbers: Mapping[Value, Data]) -> Data:
+        with self.at(numbers):
+            return self.call().snapshot()
+
+    def is_repeatable(self, times: int) -> bool:
+        first = self.result({})
+        return all(np.array_equal(first, self.result({}), equal_nan=True) for _ in range(times))
+
+
+def unpacked(leaves: Sequence[Value], x: Any) -> dict[Value, Data]:
+    """Share a flat vector out among the leaves."""
+    numbers, start = {}, 0
+    for leaf in leaves:
+        shape, size = leaf.shape, leaf.size
+        numbers[leaf] = settle(x[start : start + size].reshape(shape)) if shape else x.item(start)
+        start += size
+    return numbers
+
+
+def packed(parts: Sequence[Data]) -> Any:
+    return np.concatenate([np.ravel(part) for part in parts] or [[]], dtype=float)
