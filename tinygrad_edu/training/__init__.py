@@ -3,19 +3,29 @@
 from .divergence import TrainingDiverged
 from .history import History
 from .loop import fit
+from .perceptron import PerceptronHistory, train_perceptron
 from .schedules import cosine_decay, exponential_decay, inverse_decay, step_decay, warm_up
 from .scoring import accuracy, confusion_matrix, predict
+from .structure import StructureChoice, Trial, choose_structure
+from .versus import OneVersusAll, one_versus_all
 
 __all__ = [
     "History",
+    "OneVersusAll",
+    "PerceptronHistory",
+    "StructureChoice",
     "TrainingDiverged",
+    "Trial",
     "accuracy",
+    "choose_structure",
     "confusion_matrix",
     "cosine_decay",
     "exponential_decay",
     "fit",
     "inverse_decay",
+    "one_versus_all",
     "predict",
     "step_decay",
+    "train_perceptron",
     "warm_up",
 ]

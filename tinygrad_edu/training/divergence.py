@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
+from ..analysis.nan import NanOrigin, find_nan
 from ..analysis.text import number
 from ..engine.value import Value
 from .examples import Examples
@@ -21,15 +21,13 @@ class TrainingDiverged(FloatingPointError, ValueError):
     """The loss turned nan or inf. `origin` is what `find_nan` found, if anything."""
 
     history: History
-    origin: Any = None
+    origin: NanOrigin | None = None
 
 
 def diagnosed(
     trainer: Trainer, batches: Iterable[Examples], validation: Examples | None
-) -> tuple[str, Any]:
+) -> tuple[str, NanOrigin | None]:
     """The likely cause in words, and its `NanOrigin`. The trainer is at the start of the epoch."""
-    from ..analysis.nan import find_nan
-
     optimizer = trainer.optimizer
     if not trainer.weights_are_finite():
         return "The weights held nan or inf before training began. Build the model anew.", None
@@ -57,7 +55,7 @@ def _is_finite(loss: Value, parameters: list[Value]) -> bool:
     return all(np.isfinite(numbers).all() for numbers in [loss.raw, *gradients])
 
 
-def _with_advice(origin: Any, trainer: Trainer, batch: Examples) -> str:
+def _with_advice(origin: NanOrigin | None, trainer: Trainer, batch: Examples) -> str:
     lines = [str(origin)] if origin else []
     weight = max(float(np.abs(p.raw).max()) for p in trainer.optimizer.parameters)
     if weight > _HUGE:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
+from ..analysis.flow import GradientFlow
 from ..analysis.text import number
 
 Stop = Literal["epochs", "patience", "tolerance", "interrupted", "diverged"]
@@ -29,7 +30,7 @@ class History:
     validation_loss: list[float] = field(default_factory=list)
     validation_accuracy: list[float] = field(default_factory=list)
     lr: list[float] = field(default_factory=list)
-    flow: list[Any] = field(default_factory=list)  # a GradientFlow as each epoch began
+    flow: list[GradientFlow] = field(default_factory=list)  # measured as each epoch began
     best_epoch: int = 0
     kept_epoch: int = 0  # the model has the weights from the end of this epoch
     stopped: Stop = "epochs"

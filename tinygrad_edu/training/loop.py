@@ -9,6 +9,8 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from .. import nn
+from ..analysis.flow import GradientFlow, gradient_flow
+from ..compiler import is_library_code
 from ..nn.activations import Seed
 from ..nn.layers import whole_size
 from .divergence import TrainingDiverged, diagnosed
@@ -71,7 +73,9 @@ def fit(
     rng = np.random.default_rng(seed)
     if seed is not None:
         trainer.seed_dropout(rng)
-    history, step, own_rate = History(), trainer.step, trainer.optimizer.lr
+    history = History(compiled=compile and is_library_code(model, loss, trainer.optimizer))
+    step = trainer.compiled_step(training.rows(slice(size))) if history.compiled else trainer.step
+    own_rate = trainer.optimizer.lr
     latest = best = before_best = trainer.checkpoint(0)
     bar = progress_bar(epochs * n, progress)
     try:
@@ -128,6 +132,10 @@ def fit(
         interrupt.history = history  # type: ignore[attr-defined]
         interrupt.add_note(f"The model has {_weights_of(best)}.")
         raise
+    except Exception:
+        if history.stopped != "diverged":  # a bad label, say: undo the unfinished epoch
+            trainer.restore(latest)
+        raise
     finally:
         bar.close()
         trainer.optimizer.lr = own_rate if schedule is not None else trainer.optimizer.lr
@@ -170,16 +178,15 @@ def _badness(history: History, epoch: int, watch: str) -> tuple[float, float]:
     return -history.validation_accuracy[epoch - 1] if watch == "accuracy" else 0.0, loss
 
 
-def _gradient_flow(trainer: Trainer, examples: Examples) -> Any:
+def _gradient_flow(trainer: Trainer, examples: Examples) -> GradientFlow:
     """On the same examples every time, so that what changes is the network."""
-    from ..analysis.flow import gradient_flow
-
     n, model = len(examples.X), trainer.model
+    if not isinstance(model, nn.Module):
+        raise TypeError("record_flow follows the gradient through layers, so it needs an nn.Module")
     if n > _FLOW_EXAMPLES:
         examples = examples.rows(held_out_rows(n, _FLOW_EXAMPLES / n))
     with evaluating(model):
-        loss = trainer.objective(*examples)
-        return gradient_flow(loss, model if isinstance(model, nn.Module) else None)
+        return gradient_flow(trainer.objective(*examples), model)
 
 
 def _go_back(trainer: Trainer, history: History, checkpoint: Checkpoint) -> None:

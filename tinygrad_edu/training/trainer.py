@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..compiler import jit
 from ..engine import ops
 from ..engine.backward import STEP_HAS_NO_GRADIENT
 from ..engine.graph import nodes_of
 from ..engine.op import Data
+from ..engine.ops.noise import rewinding_noise
 from ..engine.value import Value
+from .examples import Examples
 from .scoring import Loss, Model
 
 
@@ -77,6 +81,13 @@ class Trainer:
         self.optimizer.step()
         return loss.item()
 
+    def compiled_step(self, sample: Examples) -> Callable[[Any, Any], float]:
+        """`step` as plain NumPy. The checks need a graph, so they run first, on `sample`."""
+        with rewinding_noise():
+            self.objective(*sample)
+        model, loss = self.model, self.loss
+        return jit(lambda X, y: loss(model(X), y), self.optimizer)
+
     def _check(self, loss: Value) -> None:
         """Refuse a set-up that would run, and learn nothing."""
         if not isinstance(loss, Value) or loss.size != 1:
@@ -117,7 +128,8 @@ class Trainer:
             v.update(copy(numbers))
             v.zero_grad()
         for p, state in checkpoint.optimizer_state.items():
-            self.optimizer.state[p] = _copied(state)
+            self.optimizer.state[p].clear()
+            self.optimizer.state[p].update(_copied(state))
         for dropout, noise in zip(self._dropouts, checkpoint.noise, strict=True):
             dropout.rng.bit_generator.state = noise
 

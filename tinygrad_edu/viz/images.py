@@ -69,7 +69,7 @@ def plot_weights(
             raise ValueError(f"{name} has {len(given)} entries, but the first layer needs {n}")
     weights, labels = weights[:most], list(own_labels if labels is None else labels)[:most]
     limit = float(np.abs(weights).max()) or 1.0
-    colours = {"cmap": _SIGNED, "vmin": -limit, "vmax": limit}
+    colours: dict[str, Any] = {"cmap": _SIGNED, "vmin": -limit, "vmax": limit}
     is_square = n_in >= _SMALLEST_IMAGE and math.isqrt(n_in) ** 2 == n_in
     if shape is not None or (is_square and features is None):
         tiles = _folded(weights, shape)
@@ -96,7 +96,7 @@ def _first_weights(model: nn.Module) -> tuple[Array, list[str]]:
     if not holders:
         raise ValueError(
             "this model has no Layer or Perceptron, so it is not known which way its weights run. "
-            "Pass a matrix with a row for each unit to tg.viz.plot_images"
+            "Pass a matrix with a row for each unit to viz.plots.plot_images"
         )
     first = holders[0]
     side_by_side = [m for m in holders if type(m) is nn.Perceptron and m.n_in == first.n_in]

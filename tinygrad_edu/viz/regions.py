@@ -62,7 +62,7 @@ def plot_regions(
             if is_single(outputs)
             else outputs
         )
-        _fill_regions(axes, across, up, scores.reshape(_GRID, _GRID, -1))
+        fill_regions(axes, across, up, scores.reshape(_GRID, _GRID, -1))
         right = right_classes(at_examples, y)
         points = scatter_classes(axes, X, right)
         share = np.mean(chosen_classes(at_examples, cut) == right)
@@ -85,7 +85,7 @@ def spanning(numbers: Array, margin: float, n: int) -> Array:
     return np.linspace(low - extra, high + extra, n)
 
 
-def _fill_regions(axes: Axes, across: Array, up: Array, scores: Array) -> None:
+def fill_regions(axes: Axes, across: Array, up: Array, scores: Array) -> None:
     """A class's region is where its lead over the best other class is above zero."""
     winners, ranked = scores.argmax(axis=-1), np.sort(scores.astype(float), axis=-1)
     for k in np.unique(winners):
@@ -103,7 +103,8 @@ def scatter_classes(axes: Axes, X: Array, classes: Array) -> dict[int, Any]:
     shown, size = _sample(len(X)), 90 if len(X) <= 12 else 22 if len(X) <= 400 else 10
     return {
         int(k): axes.scatter(
-            *X[shown & (classes == k)].T,
+            X[shown & (classes == k), 0],
+            X[shown & (classes == k), 1],
             s=size,
             color=series_colour(k),
             marker=MARKERS[k % len(MARKERS)],
