@@ -1,0 +1,155 @@
+"""How the command trains: its defaults, and the steps from a data set to a trained network."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .. import nn
+from ..data import Dataset, Scaler, split
+from ..data.cells import quoted
+from ..data.dataset import Array
+from ..training import History, cosine_decay, fit
+from ..training.scoring import Loss
+from .predictor import Predictor
+
+MAX_PARAMETERS, MAX_LAYERS, MAX_UNITS = 10_000_000, 100, 20_000
+MAX_BATCH_NUMBERS = 200_000_000  # rows in a batch × units in the network
+FEWEST_TO_VALIDATE = 50
+_FLOAT32_FROM = 1_000_000  # cells of training data. Below it, float64 is just as quick
+
+
+@dataclass(frozen=True)
+class Recipe:
+    hidden: tuple[int, ...] = (128, 64)
+    activation: str = "relu"
+    optimizer: str = "adam"
+    lr: float = 0.005
+    weight_decay: float = 0.001
+    batch_size: int = 32
+    epochs: int = 60
+    patience: int | None = None
+    seed: int = 0
+
+
+# Networks for the made-up sets are small enough to draw unit by unit.
+_SMALL = Recipe((8,), "tanh", lr=0.05, weight_decay=0.0, epochs=100)
+PRESETS = {
+    "xor": replace(_SMALL, epochs=300),
+    "moons": _SMALL,
+    "circles": _SMALL,
+    "spirals": replace(_SMALL, hidden=(16, 16), lr=0.02, epochs=200),
+}
+
+
+def recipe_for(data: Dataset, preset: str = "", **chosen: Any) -> Recipe:
+    """The defaults for data of this size, overruled by whatever in `chosen` is not None."""
+    chosen = {name: value for name, value in chosen.items() if value is not None}
+    recipe = PRESETS.get(preset, Recipe())
+    if preset not in PRESETS:
+        if len(data) >= 20_000:
+            recipe = replace(recipe, batch_size=128, lr=0.002, weight_decay=0.0001, epochs=20)
+        else:  # a small table needs more epochs to make up enough steps
+            steps = math.ceil(len(data) / recipe.batch_size)
+            recipe = replace(recipe, epochs=max(recipe.epochs, 500 // steps))
+    if chosen.get("optimizer") == "sgd":
+        recipe = replace(recipe, lr=0.02)
+    return replace(recipe, **chosen)
+
+
+@dataclass
+class Run:
+    """One training run. It never sees the test rows."""
+
+    recipe: Recipe
+    training: Dataset
+    validation: Dataset | None
+    predictor: Predictor
+    history: History = field(default_factory=History)
+
+    @property
+    def loss(self) -> Loss:
+        return nn.cross_entropy if self.training.classes else nn.mse
+
+    def sample(self, n: int) -> tuple[Array, Array]:
+        """Scaled examples from all over the training rows, which may be sorted."""
+        rows = np.linspace(0, len(self.training) - 1, min(n, len(self.training))).astype(int)
+        return self.predictor.examples(self.training.take(rows))
+
+    def fit(self) -> None:
+        """Train, and keep the weights of the epoch with the lowest validation loss."""
+        recipe, model = self.recipe, self.predictor.model
+        optimizer = (
+            nn.Adam(model, recipe.lr, weight_decay=recipe.weight_decay)
+            if recipe.optimizer == "adam"
+            else nn.SGD(model, recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay)
+        )
+        try:
+            self.history = fit(
+                model,
+                *self.predictor.examples(self.training),
+                loss=self.loss,
+                optimizer=optimizer,
+                epochs=recipe.epochs,
+                batch_size=recipe.batch_size,
+                seed=recipe.seed,
+                validation=self.validation and self.predictor.examples(self.validation),
+                patience=recipe.patience or recipe.epochs,
+                schedule=cosine_decay(recipe.lr, recipe.epochs),
+            )
+        except KeyboardInterrupt as interrupt:
+            self.history = getattr(interrupt, "history", self.history)
+            raise
+
+
+def prepare(data: Dataset, recipe: Recipe, scale: bool = True) -> Run:
+    """Hold out a tenth for validation, fit the scaling on the rest, and build the network."""
+    if data.y.min() == data.y.max():
+        only = quoted(data.classes[data.y[0]]) if data.classes else f"{data.y[0]:g}"
+        raise ValueError(
+            f"{data.name}: the target has only one class or value, {only}, so there is nothing to "
+            "learn. Is it the right column? See --target"
+        )
+    sizes = [data.X.shape[1], *recipe.hidden, len(data.classes) or 1]
+    _check_size(sizes, min(recipe.batch_size, len(data)))
+    training, validation = data, None
+    if len(data) >= FEWEST_TO_VALIDATE:
+        training, validation = split(data, 0.1, seed=recipe.seed)
+    training = replace(training, image_shape=data.image_shape or _image_shape(training.X))
+    inputs = Scaler(np.zeros(sizes[0]), np.ones(sizes[0]))
+    if scale:
+        inputs = Scaler.fit(training.X, shared=bool(training.image_shape))
+    targets = None if data.classes else Scaler.fit(training.y[:, None])
+    dtype = np.float32 if data.X.size >= _FLOAT32_FROM else np.float64
+    model = nn.MLP(sizes[0], sizes[1:], recipe.activation, seed=recipe.seed, dtype=dtype)
+    return Run(recipe, training, validation, Predictor(model, data.take([]), inputs, targets))
+
+
+def _image_shape(X: Array) -> tuple[int, ...]:
+    """The shape of the pictures in a table, if its columns look like the pixels of a square."""
+    side = math.isqrt(X.shape[1])
+    if side < 8 or side * side != X.shape[1] or X.min() != 0 or X.max() > 255:
+        return ()
+    if np.median(X.max(axis=0)) < X.max() / 2:  # pixels all have the same range
+        return ()
+    images = X[:: max(1, len(X) // 500)].reshape(-1, side, side)
+    near, far = (np.abs(images - np.roll(images, k, axis=1)).mean() for k in (1, side // 2))
+    return (side, side) if near < 0.8 * far else ()  # and resemble the pixel above them
+
+
+def _check_size(sizes: list[int], batch_size: int) -> None:
+    for size, limit, what in (
+        (len(sizes) - 2, MAX_LAYERS, "hidden layers"),
+        (sum((n_in + 1) * n_out for n_in, n_out in pairwise(sizes)), MAX_PARAMETERS, "parameters"),
+        (sum(sizes[1:]), MAX_UNITS, "units"),
+        (sum(sizes) * batch_size, MAX_BATCH_NUMBERS, "outputs for each batch"),
+    ):
+        if size > limit:
+            raise ValueError(
+                f"the network is too large: it would have {size:,} {what}, and the limit is "
+                f"{limit:,}. See --hidden and --batch-size"
+            )
