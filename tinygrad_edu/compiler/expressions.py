@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import custom, ops
-from ..engine.op import Op
+from ..engine.op import Op, Params
 from ..engine.ops.layout import key_text, whole_numbers
-from ..engine.ops.reductions import count
+from ..engine.ops.reductions import axes_of, count
 from .terms import Term, copy
 from .tracing import CompileError
 
@@ -27,7 +27,7 @@ INFIX = {
     ops.greater: (">", COMPARISON), ops.greater_equal: (">=", COMPARISON),
     ops.equal: ("==", COMPARISON), ops.not_equal: ("!=", COMPARISON),
 }  # fmt: skip
-_REDUCTIONS = {ops.total: "add", ops.largest: "maximum", ops.smallest: "minimum"}
+_LONGEST_DOT = 4096  # past this, the pairwise adding of .sum() is worth its time
 _RESERVED = {"np", "step", "float", "bool", "True", "False", "None", "__debug__"}
 
 
@@ -177,16 +177,31 @@ def _array_method(term: Term, args: Sequence[Code], scope: Scope) -> Code | None
             and places.sample.min() >= 0
         ):
             return Code(f"np.bincount({args[1].text}, {args[0].text}, {term.shape[0]})")
-    if op in _REDUCTIONS or (op is ops.mean and source.dtype != np.float16):
-        axis = params.get("axis")
-        settings = f"axis={axis}" + ", keepdims=True" * bool(params.get("keepdims"))
-        text = f"np.{_REDUCTIONS.get(op, 'add')}.reduce({args[0].text}, {settings})"
-        return (
-            Code(f"{text} / {count(source.sample, axis)}", PRODUCT)
-            if op is ops.mean
-            else Code(text)
-        )
+    if op in (ops.total, ops.mean) and source.dtype.name in ("float32", "float64"):
+        total = _total(term, args[0], scope)
+        n = count(source.sample, params.get("axis"))
+        return Code(f"{total} / {n}", PRODUCT) if op is ops.mean else Code(total)
+    if op in (ops.largest, ops.smallest):
+        return Code(f"{x}.{op.name}({_settings(params)})")
     return None
+
+
+def _settings(params: Params) -> str:
+    return ", ".join(f"{key}={x}" for key, x in params.items())
+
+
+def _total(term: Term, x: Code, scope: Scope) -> str:
+    """A sum over one axis of a small matrix is a product with ones, in a third of the time."""
+    source, axis = term.args[0], term.params.get("axis")
+    axes, keepdims = axes_of(source.sample, axis), term.params.get("keepdims")
+    last = axes == (len(source.shape) - 1,)
+    n = count(source.sample, axis)
+    if len(source.shape) > 2 or n > _LONGEST_DOT or not (last or (axes == (0,) and not keepdims)):
+        return f"{x.within(ATOM)}.sum({_settings(term.params)})"
+    shape = (n, 1) if keepdims else (n,)
+    note = "a product with ones is a sum, and quicker than .sum()"
+    ones = scope.refer((shape, source.dtype), np.ones(shape, source.dtype), f"ones{n}", note)
+    return f"{x.within(ATOM)}.dot({ones})" if last else f"{ones}.dot({x.text})"
 
 
 def _is_plain(key: tuple[Any, ...]) -> bool:

@@ -96,10 +96,18 @@ class Planner:
                 plan.gradients.append((term, self.members[leaf]))
 
             self.terms.section = "update"
-            rate = self._input(RateSlot(self.optimizer), "lr") if trained else None
+            rate_slot = RateSlot(self.optimizer)
+            rate = self._input(rate_slot, "lr") if trained else None
             for leaf in leaves:
                 if rate is not None and self.members[leaf][0] in trained:
                     self._update(leaf, gradients[leaf], rate, plan)
+            met = {
+                (bool(x.shape), x.dtype)
+                for x in plan.terms
+                if rate is not None and self.term_of[rate] in x.args
+            }
+            if [is_array for is_array, _ in met] == [True]:
+                rate_slot.array = np.zeros((), met.pop()[1])
         return plan
 
     def _vectorised(self) -> Value:

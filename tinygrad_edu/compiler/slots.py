@@ -76,10 +76,17 @@ class PackedSlot:
 
 @dataclass
 class RateSlot:
+    """The learning rate. NumPy multiplies by a 0-d array sooner than by a float, so where it only
+    meets arrays of one dtype, it is handed over in `array`."""
+
     optimizer: Optimizer
+    array: Data = None
 
     def get(self) -> Data:
-        return float(self.optimizer.lr)
+        if self.array is None:
+            return float(self.optimizer.lr)
+        self.array[()] = self.optimizer.lr
+        return self.array
 
     def put(self, new: Data) -> None:
         self.optimizer.lr = new

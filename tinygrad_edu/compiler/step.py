@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..engine.evaluate import QUIET
 from ..engine.numbers import settle, to_numbers
 from ..engine.storage import GradState
 from ..engine.value import Value
@@ -45,7 +46,6 @@ class CompiledStep:
         """The code that the latest call ran."""
         return self._latest.source if self._latest else "# Call the step once to trace it.\n"
 
-    @np.errstate(all="ignore")
     def __call__(self, *args: Any) -> float:
         try:
             programs = self._programs[tuple([(x.shape, x.dtype, type(x)) for x in args])]
@@ -144,7 +144,8 @@ class _Program:
     def run(self, args: Sequence[Any]) -> float:
         if not self.as_given:
             args = [to_numbers(args[i]) for i in self.positions]
-        loss, *results = self.function(*args, *[get() for get in self.getters])
+        inputs = [get() for get in self.getters]
+        loss, *results = QUIET.copy().run(self.function, *args, *inputs)
         for p in self.to_clear:
             p.zero_grad()
         if self.simple:

@@ -59,6 +59,7 @@ def _scratch(x: Data) -> Data:
     return np.array(x)[()]
 
 
+@np.errstate(all="ignore")
 def evaluate(op: Op, inputs: Sequence[Data], params: Params) -> Data:
     result = op.forward(*map(_scratch, inputs), **params)
     if holds_values(result):

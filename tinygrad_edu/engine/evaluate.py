@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import Context
 
 import numpy as np
 
@@ -11,13 +12,20 @@ from .numbers import settle, shape_of
 from .op import Data, Op, Params
 
 
-@np.errstate(all="ignore")  # inf and nan are answers; `find_nan` says where they came from
+# NumPy keeps its error settings in a context variable. Running in a copy of this context is the
+# same as `with np.errstate(all="ignore")`, in a tenth of the time.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")  # inf and nan are answers; `find_nan` says where they arose
+
+
 def evaluate(op: Op, inputs: Sequence[Data], params: Params) -> Data:
     """The output of `op`, as a float or a locked array."""
     if op.kind == "custom":
         return custom.evaluate(op, inputs, params)
-    try:
+    if op.kind == "random":  # it reads a context variable of ours
         return settle(op.forward(*inputs, **params))
+    try:
+        return settle(QUIET.copy().run(op.forward, *inputs, **params))
     except ValueError as error:
         advice = _shape_advice(op, [shape_of(x) for x in inputs])
         if advice:

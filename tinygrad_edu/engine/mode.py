@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from types import CodeType
 from typing import Any
 
 
@@ -23,6 +24,8 @@ class Mode:
     call: ModuleCall | None = None
     # Set while code is traced: told whenever numbers leave the graph, as in `.data` or an `if`.
     on_read: Callable[[Any, str], None] | None = None
+    # Inside one of the library's own modules: where the user called it, found once for all nodes.
+    site: tuple[CodeType, int] | None = None
 
 
 _ORDINARY = Mode()

@@ -43,6 +43,11 @@ def user_frame() -> FrameType:
     return frame
 
 
+def user_site() -> tuple[CodeType, int]:
+    frame = user_frame()
+    return frame.f_code, frame.f_lasti
+
+
 def locate(code: CodeType, offset: int) -> SourceLine:
     """Nodes keep a bytecode offset, which is free to read; the line is found when asked for."""
     return SourceLine(code.co_filename, _line_numbers(code)[max(offset, 0) // 2])

@@ -18,7 +18,7 @@ from .numbers import holds_values, to_floats, to_numbers
 from .op import Data, Op, Params
 from .operators import Operators
 from .ops.layout import gathered
-from .source import IN_LIBRARY, SourceLine, locate, user_frame
+from .source import IN_LIBRARY, SourceLine, locate, user_site
 from .storage import GradState
 
 Hook = Callable[[Data], Data | None]
@@ -84,9 +84,9 @@ class Value(Operators):
         self.raw, self.raw_grad, self.grad_state = data, None, _UNSET
         self.op, self._inputs, self._seen, self.params = op, inputs, seen, params
         self.requires_grad, self.label, self.hooks = requires_grad, None, ()
-        self.serial, self.call = next_serial(), MODE.get().call
-        frame = user_frame()
-        self._code, self._offset = frame.f_code, frame.f_lasti
+        mode = MODE.get()
+        self.serial, self.call = next_serial(), mode.call
+        self._code, self._offset = mode.site or user_site()
         return self
 
     # The forward pass.
@@ -129,8 +129,7 @@ class Value(Operators):
         if type(other) is not Value and len(op.rules) == 2:
             other = as_value(other)
         x, y = self.raw, 0.0 if other is None else other.raw
-        mode = MODE.get()
-        if type(x) is float and type(y) is float and mode.recording:
+        if type(x) is float and type(y) is float and (mode := MODE.get()).recording:
             try:
                 out = op.on_floats(x) if other is None else op.on_floats(x, y)  # type: ignore[misc]
             except (ArithmeticError, ValueError):
@@ -146,11 +145,9 @@ class Value(Operators):
                 node.label, node.hooks = None, ()
                 node.serial, node.call = next_serial(), mode.call
                 frame = _getframe(2)
-                code = frame.f_code
-                if IN_LIBRARY[code.co_filename]:
-                    frame = user_frame()
-                    code = frame.f_code
-                node._code, node._offset = code, frame.f_lasti
+                node._code, node._offset = frame.f_code, frame.f_lasti
+                if IN_LIBRARY[node._code.co_filename]:
+                    node._code, node._offset = user_site()
                 return node
         return Value.apply(op, (self,) if other is None else (self, other), NO_PARAMS)
 

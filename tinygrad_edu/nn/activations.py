@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..engine.mode import switched
 from ..engine.op import Data
 from ..engine.value import Value
 
@@ -49,11 +50,14 @@ def checked(activation: Activation) -> Activation:
             f"unknown activation {activation!r}. Use a function of a Value, or one of "
             + ", ".join(ACTIVATIONS)
         )
-    return activation
+    return str(activation)
 
 
 def activate(activation: Activation, z: Value) -> Value:
-    return ACTIVATIONS[activation](z) if isinstance(activation, str) else activation(z)
+    if type(activation) is str:
+        return ACTIVATIONS[activation](z)
+    with switched(site=None):  # this is the user's code, and its nodes get their own lines
+        return activation(z)  # type: ignore[operator]
 
 
 def name_of(activation: Activation) -> str:

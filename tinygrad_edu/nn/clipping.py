@@ -12,6 +12,8 @@ from ..engine.storage import GradState
 from ..engine.value import Value
 from .module import Module
 
+_FRESH, _SPENT = GradState.FRESH, GradState.SPENT
+
 
 def distinct_parameters(parameters: Module | Value | Iterable[Value]) -> list[Value]:
     """The given parameters, each once."""
@@ -32,7 +34,8 @@ def distinct_parameters(parameters: Module | Value | Iterable[Value]) -> list[Va
 
 
 def has_fresh_gradient(p: Value) -> bool:
-    return p.requires_grad and p.grad_state is not GradState.SPENT and p.has_grad
+    state = p.grad_state
+    return p.requires_grad and (state is _FRESH or (state is not _SPENT and p.has_grad))
 
 
 def clip_grad_norm(parameters: Module | Value | Iterable[Value], max_norm: float) -> float:

@@ -3,7 +3,6 @@
 Targets are checked in the forward function, which a compiled step runs too.
 """
 
-import math
 from functools import cache
 
 import numpy as np
@@ -17,14 +16,14 @@ from ..engine.ops.layout import whole_numbers
 def class_indices(labels: Data, n_classes: int) -> Data:
     if getattr(labels, "dtype", None) != np.intp:
         labels = whole_numbers(labels, "class labels").astype(np.intp)
-    # Read as unsigned, a negative label is huge, so one comparison tests both ends.
-    if labels.size and np.maximum.reduce(labels.view(np.uintp), None) >= n_classes:
+    try:  # on one axis this changes nothing, and it is NumPy's quickest check of a range
+        return np.ravel_multi_index((labels,), (n_classes,))
+    except ValueError:
         wrong = labels[(labels < 0) | (labels >= n_classes)].flat[0]
         raise ValueError(
             f"the label {wrong} is out of range: with {n_classes} scores per example, "
             f"labels run from 0 to {n_classes - 1}"
-        )
-    return labels
+        ) from None
 
 
 def _one_hot(labels: Data, n_classes: int, dtype: Data) -> Data:
@@ -46,25 +45,34 @@ def _per_row(g: Data) -> Data:
     return ops.reshape(g, shape=(*shape_of(g), 1)) if shape_of(g) else g
 
 
-def divisor(shape: tuple[int, ...], reduction: str) -> int:
-    """What the summed loss of scores of this shape is divided by."""
-    return math.prod(shape[:-1]) if reduction == "mean" else 1
+# The latest scores and their softmax. The forward pass has all but computed it, and the backward
+# pass is about to need it. A locked array cannot change, so the pair cannot go stale.
+_latest: tuple[Data, Data] = (None, None)
 
 
 def _cross_entropy(z: Data, labels: Data, reduction: str = "none") -> Data:
     # -log softmax(z)[label] = log Σ exp(z) - z[label], with the largest score shifted to 0.
-    rows = z.reshape(-1, z.shape[-1])
-    rows = rows - np.maximum.reduce(rows, 1, keepdims=True)
-    right = rows[np.arange(len(rows)), class_indices(labels, z.shape[-1]).ravel()]
-    losses = np.log(np.add.reduce(np.exp(rows), 1)) - right
+    global _latest
+    labels = class_indices(labels, z.shape[-1])
+    shifted = z - np.maximum.reduce(z, -1, keepdims=True)
+    exps = np.exp(shifted)
+    totals = np.add.reduce(exps, -1, keepdims=True)
+    _latest = (None, None) if z.flags.writeable else (z, exps / totals)
+    row_starts = np.arange(0, z.size, z.shape[-1])
+    losses = np.log(totals.ravel()) - shifted.take(row_starts + labels.ravel())
     if reduction == "none":
         return losses.reshape(z.shape[:-1])
-    return np.add.reduce(losses) / divisor(z.shape, reduction)
+    return np.add.reduce(losses) / (len(losses) if reduction == "mean" else 1)
 
 
 def _cross_entropy_rule(g: Data, out: Data, z: Data, labels: Data, reduction: str = "none") -> Data:
-    error = ops.softmax(z) - one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype)
-    return ops.weigh(_per_row(g) / max(divisor(z.shape, reduction), 1), error)
+    scores, p = _latest
+    error = (p if scores is z else ops.softmax(z)) - one_hot(
+        labels, n_classes=z.shape[-1], dtype=z.dtype
+    )
+    if reduction == "mean":
+        return ops.weigh(g / max(z.size // z.shape[-1], 1), error)
+    return ops.weigh(_per_row(g), error)
 
 
 cross_entropy = built_in("reduction", "cross_entropy", _cross_entropy, _cross_entropy_rule, None)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..engine.mode import MODE, Mode, ModuleCall
 from ..engine.numbers import to_floats
 from ..engine.op import Data
+from ..engine.source import user_site
 from ..engine.value import Value
 
 
@@ -18,13 +19,19 @@ class Module:
     """Subclass it, keep Values and other modules in attributes, and define `forward`."""
 
     training: bool = True
+    _built_in: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._built_in = cls.__module__.startswith(f"{__package__}.")
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         mode = MODE.get()  # every node made from here on remembers this call
-        token = MODE.set(Mode(mode.recording, ModuleCall(self, mode.call), mode.on_read))
+        site = (mode.site or user_site()) if self._built_in else None
+        token = MODE.set(Mode(mode.recording, ModuleCall(self, mode.call), mode.on_read, site))
         try:
             return self.forward(*args, **kwargs)
         finally:

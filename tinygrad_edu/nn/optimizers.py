@@ -45,13 +45,14 @@ class Optimizer:
         """Move each parameter, and spend its gradient: the next backward pass starts it anew."""
         if self.max_norm is not None:
             clip_grad_norm(self.parameters, self.max_norm)
+        self.parameters[0].read("step()")
         lr = float(self.lr)
         for p in self.parameters:
             if has_fresh_gradient(p):
                 g = p.raw_grad
                 if type(g) is np.ndarray and g.flags.writeable:
                     g = g.copy()  # the user holds this array, and `state` may keep it
-                p.update(self.update(p.read("step()"), g, self.state[p], lr))
+                p.update(self.update(p.raw, g, self.state[p], lr))
                 p.grad_state = GradState.SPENT
 
 

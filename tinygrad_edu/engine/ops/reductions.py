@@ -37,7 +37,7 @@ def _lined_up(y: Data, x: Data, axis: Axis, keepdims: bool) -> Data:
 
 
 def _sum(x: Data, axis: Axis = None, keepdims: Data = False) -> Data:
-    return np.add.reduce(x, axis=axis, keepdims=keepdims)
+    return np.add.reduce(x, axis, keepdims=keepdims)
 
 
 def _sum_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
