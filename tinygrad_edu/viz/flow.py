@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from ..analysis.flow import GradientFlow
 from ..analysis.text import number
-from .axes import MARKERS, add_legend, by_name, finished, label, panels, series_colour, set_heading
+from .axes import MARKERS, add_legend, by_name, finished, panels, series_colour, set_heading
 from .picture import Plot
-from .style import FAINT, MUTED, RAMP, blend
+from .style import FAINT, MUTED, RAMP, blend, shortened
 
 Flows = GradientFlow | Sequence[GradientFlow] | Mapping[Any, GradientFlow]
 
@@ -34,11 +34,11 @@ def draw_flow(flows: Flows, *, title: str | None = None) -> Plot:
     for n, (name, flow) in enumerate(named.items()):
         look: dict[str, Any] = {"color": series_colour(n), "marker": MARKERS[n % len(MARKERS)]}
         look["markersize"] = 5 if len(flow.layers) <= 24 else 0
-        hollow = look | {"linestyle": "--", "markerfacecolor": "white"}
-        x = np.arange(1, len(flow.layers) + 1)
+        hollow: dict[str, Any] = look | {"linestyle": "--", "markerfacecolor": "white"}
+        x = np.arange(len(flow.layers))
         verdict = ", ".join(finding.kind for finding in flow.findings) or "no findings"
         drawn = _plot_sizes(sizes, x, _each(flow, "grad_norm"), **look)
-        entries.append((drawn, f"{label(name, 14)}: {verdict}" if name != "" else verdict))
+        entries.append((drawn, f"{shortened(str(name), 16)}: {verdict}" if name != "" else verdict))
         _plot_sizes(factors, x, _each(flow, "weight_factor"), **look)
         _plot_sizes(factors, x, _each(flow, "slope_factor"), **hollow)
         _plot_sizes(outputs, x, _each(flow, "std"), **look)
@@ -56,8 +56,8 @@ def draw_flow(flows: Flows, *, title: str | None = None) -> Plot:
     _line_key(factors, "weights", "slope")
     _line_key(idle, "dead", "saturated")
     for axes in (sizes, factors, outputs, idle):
-        _counting_axis(axes, "layer, from input to output")
-        axes.set_xlim(0.5, max(1, *(len(flow.layers) for flow in named.values())) + 0.5)
+        _counting_axis(axes, "layer, from input to output" if axes in (outputs, idle) else "")
+        axes.set_xlim(-0.5, max(1, *(len(flow.layers) for flow in named.values())) - 0.5)
     add_legend(figure, entries, loc="outside lower center", ncols=min(len(entries), 3))
     return finished(figure, title)
 
@@ -80,13 +80,13 @@ def draw_flow_over_time(history: Any, *, title: str | None = None) -> Plot:
         loss, sizes, idle = axes[3 * row : 3 * row + 3]
         _plot_run(flows, loss, sizes, idle)
         set_heading(loss, f"{name}: loss" if name != "" else "Loss")
-        if row:  # the same scales, so that rows can be compared
-            loss.sharey(axes[0])
-            sizes.sharey(axes[1])
-    for sizes in axes[1::3]:
-        sizes.autoscale(axis="y")
-    for sizes in axes[1::3]:
-        _log_axis(sizes)
+    _log_axis(*axes[1::3])
+    low, high = (
+        min(0, *(x.get_ylim()[0] for x in axes[::3])),
+        max(x.get_ylim()[1] for x in axes[::3]),
+    )
+    for loss in axes[::3]:
+        loss.set_ylim(low, high)
     return finished(figure, title)
 
 
@@ -98,7 +98,7 @@ def _plot_run(flows: Sequence[GradientFlow], loss: Axes, sizes: Axes, idle: Axes
     by_layer = [{layer.name: layer for layer in flow.layers} for flow in flows]
     entries = []
     for n, i in enumerate(shown):
-        look = {"color": blend(RAMP, n / max(len(shown) - 1, 1)), "marker": marker}
+        look: dict[str, Any] = {"color": blend(RAMP, n / max(len(shown) - 1, 1)), "marker": marker}
         size, dead, saturated = (
             np.array([getattr(x.get(names[i]), what, math.nan) for x in by_layer])
             for what in ("grad_norm", "dead", "saturated")
@@ -120,26 +120,34 @@ def _each(flow: GradientFlow, what: str) -> Any:
 
 def _plot_sizes(axes: Axes, x: Any, y: Any, **look: Any) -> Any:
     """A line for a log axis. What such an axis cannot hold is marked at its edge."""
-    axes.set_yscale("log")
     too_small, too_large = y < 1e-100, y > 1e100
     (drawn,) = axes.plot(x, np.where(too_small | too_large, np.nan, y), **look)
     for off_scale, height, marker in ((too_small, 0, "v"), (too_large, 1, "^")):
         if off_scale.any():
-            at_edge = {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 5}
+            at_edge: dict[str, Any] = {
+                "transform": axes.get_xaxis_transform(),
+                "clip_on": False,
+                "zorder": 5,
+            }
             edge = np.full(off_scale.sum(), height)
             axes.plot(x[off_scale], edge, marker, color=look["color"], scaley=False, **at_edge)
     return drawn
 
 
-def _log_axis(axes: Axes) -> None:
-    """At least two decades, so that a flat line looks flat."""
-    low, high = axes.dataLim.minposy, axes.dataLim.y1
+def _log_axis(*all_axes: Axes) -> None:
+    """One scale for them all, never so narrow that a flat line looks steep."""
+    low = min(axes.dataLim.minposy for axes in all_axes)
+    high = max(axes.dataLim.y1 for axes in all_axes)
     if not 0 < low <= high < math.inf:
         low = high = 1.0
-    room = max(10 / math.sqrt(high / low), 2)
-    axes.set_ylim(low / room, high * room)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: number(y, 2)))
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    room = max(6 / math.sqrt(high / low), 2)
+    for axes in all_axes:
+        axes.set_yscale("log")
+        axes.set_ylim(low / room, high * room)
+        if high / low < 100:
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: number(y, 2)))
+        axes.yaxis.set_minor_locator(NullLocator())
 
 
 def _share_axis(axes: Axes) -> None:

@@ -15,6 +15,7 @@ EXPLODED = 100.0
 SATURATED = 0.6  # the share of a hidden layer's outputs
 SOLVED = 0.1  # an error below which large weights and sure units are what training is meant to give
 ENOUGH_EXAMPLES = 16  # with fewer, a unit that is never on may just not have been needed
+ENOUGH_OUTPUTS = 16  # examples × units, for their shares to say anything
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,12 @@ def diagnose(
     layers = [x for x in evidence if x.reached]
     if broken := _not_finite(layers, loss):
         return [x for x in (_disconnected(cut_off, recorded), broken) if x]
-    blocked = [_symmetric(layers), _dead(layers), _saturated(layers, error)]
+    symmetric = _symmetric(layers)
+    blocked = [symmetric, _dead(layers), _saturated(layers, error)]
+    # Equal weights can make the blames cancel, which is no fault of the depth.
+    cancels = symmetric is not None and any(x.stay_copies for x in layers)
     trend = [
-        _vanishing(layers, explained=any(blocked) or bool(remarks(layers))),
+        None if cancels else _vanishing(layers, explained=any(blocked) or bool(remarks(layers))),
         _exploding(layers, error),
     ]
     return [x for x in (_disconnected(cut_off, recorded), *blocked, *trend) if x]
@@ -138,7 +142,7 @@ def _too_many_dead(x: Evidence) -> bool:
 
 
 def _off_by_chance(x: Evidence) -> bool:
-    few = x.examples < ENOUGH_EXAMPLES and (x.examples * x.layer.units < 16 or x.input_is_zero)
+    few = x.examples < ENOUGH_EXAMPLES and (x.examples * x.layer.units < ENOUGH_OUTPUTS or x.input_is_zero)
     return x.layer.dead == 1 and few and not x.held_off
 
 
@@ -154,7 +158,8 @@ def _saturated(layers: list[Evidence], error: float) -> Finding | None:
 
     def is_stuck(x: Evidence) -> bool:
         if x.is_hidden:
-            return error > SOLVED
+            is_telling = x.examples * x.layer.units >= ENOUGH_OUTPUTS or x.layer.saturated == 1
+            return error > SOLVED and is_telling
         # An output that is sure and right is fine, and so is one whose loss undoes the flat slope.
         return error > 3 * SOLVED and x.blame < 0.02 * min(error, 2)
 

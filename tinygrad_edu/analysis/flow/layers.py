@@ -62,7 +62,7 @@ class Site:
         x, axis = np.reshape(np.asarray(x, np.float64), self.z.shape), self.unit_axis
         if axis is None:
             return np.reshape(x, (-1, 1))
-        return np.moveaxis(x, axis, -1).reshape(-1, self.z.shape[axis])
+        return np.reshape(np.moveaxis(x, axis, -1), (-1, self.z.shape[axis]))
 
     def by_unit(self, numbers: list[Data | None]) -> Array | None:
         """Numbers shaped like `weights`, as a row for each unit. None if they have no such rows."""
@@ -89,7 +89,9 @@ class Site:
             assert node.op is not None
             inputs = [again.get(x, x.raw) for x in node.inputs]
             keeps_numbers = node.op.kind == "layout"
-            again[node] = inputs[0] if keeps_numbers else node.op(*inputs, **node.params)
+            again[node] = (
+                again[node.inputs[0]] if keeps_numbers else node.op(*inputs, **node.params)
+            )
         return again[self.out]
 
     def slopes(self, z: Data) -> Array:
@@ -140,6 +142,12 @@ class _Finder:
             for source in dict.fromkeys(node.inputs):
                 self.users[source].append(node)
 
+        self.in_model = {
+            call: any(outer.module is model for outer in calls_of(node))
+            for call, node in {node.call: node for node in nodes}.items()
+        }
+        self.model_was_called = any(self.in_model.values())
+
         self.from_parameters: set[Value] = set(self.parameters)  # as are `w.T` and `w / 2`
         self.products: dict[Value, int] = {}
         self._find_products(any_scaling=False)
@@ -150,11 +158,6 @@ class _Finder:
         for node in reversed(nodes):
             if node in self.products or node in self.feeds_a_layer:
                 self.feeds_a_layer.update(node.inputs)
-        self.in_model = {
-            call: any(outer.module is model for outer in calls_of(node))
-            for call, node in {node.call: node for node in nodes}.items()
-        }
-        self.model_was_called = any(self.in_model.values())
 
     def _find_products(self, any_scaling: bool) -> None:
         self.from_parameters = set(self.parameters)
@@ -170,7 +173,9 @@ class _Finder:
                 self.products[node] = 0
             elif node.op is ops.mul and data:
                 is_summed = any(user.op is ops.total for user in self.users[node])
-                if any_scaling or not w.shape or (is_summed and data[0].shape):
+                is_weighted_sum = (is_summed and data[0].shape) if w.shape else w.made_by is None
+                is_penalty = self.model_was_called and not self.in_model[node.call]
+                if (any_scaling or is_weighted_sum) and not is_penalty:
                     self.products[node] = weights[0]
                 elif not data[0].shape or (node.shape == w.shape and w.ndim == 2):
                     self.from_parameters.add(node)  # scaled or masked weights

@@ -171,8 +171,9 @@ def _held_off(found: FoundLayer) -> bool:
         return False
     if (rows <= 0).all():
         return True
-    z = found.sites[0].table(found.sites[0].z.raw)
-    return bool(found.sites[0].biases) and bool(rows[:, -1].mean() < min(z.mean() / 2, -0.5))
+    # A bias that no input of an ordinary size makes up for.
+    reach = 1 + 1.5 * np.linalg.norm(rows[:, :-1], axis=1)
+    return bool(found.sites[0].biases) and bool((rows[:, -1] + reach).mean() < 0)
 
 
 def _copies(found: FoundLayer, deltas: Array) -> tuple[int, bool]:
@@ -197,7 +198,8 @@ def _error(found: list[FoundLayer], record: BackwardPass) -> float:
     if not tables:
         return math.inf
     # Under a mean, each example's gradient has been divided by their number already.
-    is_sum = record.root.op is ops.total and all(len(x.units[0]) == 1 for x in last)
+    is_sum = record.root.op is ops.total or record.root.params.get("reduction") == "sum"
+    is_sum &= all(len(x.units[0]) == 1 for x in last)
     return float(sum(np.abs(g).sum() / (len(g) if is_sum else 1) for g in tables))
 
 

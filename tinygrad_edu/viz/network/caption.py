@@ -9,9 +9,10 @@ from .. import style
 from ..graph.labels import SMALL_SIZE, Label, counted, line, stacked
 from ..style import GRADIENT, INK, MUTED, LogScale, shortened
 from .columns import Network
+from .layout import Place
 
 
-def caption(network: Network, scale: LogScale | None, wired: bool, numbered: bool) -> Label:
+def caption(network: Network, places: list[Place], scale: LogScale | None) -> Label:
     """`scale` is given if edges are coloured by their gradient."""
     facts = [shortened(network.name), counted(network.n_parameters, "parameter")]
     if network.examples > 1:
@@ -21,22 +22,29 @@ def caption(network: Network, scale: LogScale | None, wired: bool, numbered: boo
     rows = [line("  ·  ".join(facts), INK, 12)]
 
     if scale is not None:
-        samples = [line(f"▬ {number(x)}", scale.colour(x), SMALL_SIZE, True) for x in scale.ticks()]
+        samples = [
+            _joined([_small("▬ ", scale.colour(x)), _small(number(x))]) for x in scale.ticks()
+        ]
         rows.append(_row([_small("size of gradient:"), *samples]))
-    elif wired:
+    elif any(place.wired for place in places):
         positive = line("—— positive weight", style.POSITIVE, SMALL_SIZE)
         negative = line("– – negative weight", style.NEGATIVE, SMALL_SIZE)
         rows.append(_row([positive, negative, _small("wider is larger")]))
 
-    columns, one = network.columns, network.examples == 1
-    has_blames = any(x.blames is not None for x in columns)
-    has_gradients = any(x.grad_size is not None for x in columns)
-    signs = [_small("in a circle: its output")] * (one and wired)
-    signs += [_small("b: bias")] * any(x.biases is not None and wired for x in columns)
-    signs += [_small("∇: gradient", GRADIENT)] * has_gradients
-    signs += [_small("δ: blame, ∂loss/∂(weighted sum)", GRADIENT)] * (
-        has_blames and (one or not numbered)
-    )
+    circles = [x for x, place in zip(network.columns, places, strict=True) if place.radius]
+    blocks = [x for x, place in zip(network.columns, places, strict=True) if not place.radius]
+    one = network.examples == 1
+    has_blames = any(x.blames is not None for x in (network.columns if one else blocks))
+    has_gradients = any(x.grad_size is not None for x in network.columns)
+    used = [
+        ("in a circle: its output", MUTED, one and circles),
+        ("outputs: mean ± std", MUTED, any(x.outputs is not None for x in blocks)),
+        ("b: bias", MUTED, any(x.biases is not None for x in circles)),
+        ("∇: gradient", GRADIENT, has_gradients),
+        ("δ: blame, ∂loss/∂(weighted sum)", GRADIENT, has_blames),
+        ("|…|: norm", GRADIENT, has_gradients and blocks),
+    ]
+    signs = [_small(text, colour) for text, colour, is_used in used if is_used]
     if signs:
         rows.append(_row(signs))
     notes = list(network.notes)
@@ -50,6 +58,9 @@ def _small(text: str, colour: str = MUTED) -> Label:
 
 
 def _row(labels: list[Label]) -> Label:
-    spaced = [part for label in labels for part in (_small("    "), label)][1:]
-    width, height = sum(x.width for x in spaced), max(x.height for x in spaced)
-    return Label("".join(x.html for x in spaced), width, height)
+    return _joined([part for label in labels for part in (_small("    "), label)][1:])
+
+
+def _joined(labels: list[Label]) -> Label:
+    width, height = sum(x.width for x in labels), max(x.height for x in labels)
+    return Label("".join(x.html for x in labels), width, height)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -19,10 +20,11 @@ from .run import Run
 class Column:
     name: str
     units: int
-    activation: str = ""  # empty for the input
+    activation: str = ""
     sources: list[int] = field(default_factory=list)  # the columns that feed it
     shapes: str = ""  # of its weights, in words
     grad_size: float | None = None  # of its parameters' gradients
+    kind: Literal["input", "layer", "parameter", "gap"] = "layer"  # a gap is layers left out
     # A row for each unit. Set only if the column before feeds each unit through one weight each.
     weights: Array | None = None
     weight_grads: Array | None = None
@@ -59,7 +61,7 @@ def read_network(passes: Run) -> Network:
     is_lookup = layers[0].sites[0].is_lookup
     n_in = layers[0].sites[0].weights[0].shape[0] if is_lookup else inputs.shape[1]
     shown = inputs if passes.has_example and not is_lookup else None
-    columns = [Column("items" if is_lookup else "input", n_in, outputs=shown)]
+    columns = [Column("items" if is_lookup else "input", n_in, kind="input", outputs=shown)]
     named = zip(layers, layer_names(layers, model), _sources(passes), strict=True)
     with np.errstate(all="ignore"):
         columns += [_column(passes, *each) for each in named]
@@ -78,6 +80,8 @@ def read_network(passes: Run) -> Network:
 
 def inputs_of(layer: FoundLayer) -> Array:
     """What the layer's first units multiply: a row for each example, a column for each input."""
+    if layer.sites[0].is_lookup:
+        return np.zeros((0, 0))
 
     def rows(node: Value, i: int) -> Array:
         x = np.asarray(node.seen[1 - i], np.float64)
@@ -88,7 +92,7 @@ def inputs_of(layer: FoundLayer) -> Array:
     calls = [[rows(node, i) for node, i in site.products] for site in layer.units[0]]
     if any(len({len(part) for part in parts}) > 1 for parts in calls):
         calls = [parts[:1] for parts in calls]
-    return np.vstack([np.hstack(parts) for parts in calls if not layer.sites[0].is_lookup] or [[0]])
+    return np.vstack([np.hstack(parts) for parts in calls])
 
 
 def _sources(passes: Run) -> list[list[int]]:
@@ -118,12 +122,12 @@ def _column(passes: Run, layer: FoundLayer, name: str, sources: list[int]) -> Co
     if passes.has_example:
         off, saturated = flat_outputs(layer)
         column.outputs = outputs
-        column.dead = None if off is None else off.all(axis=0)
+        column.dead = None if off is None else np.asarray(off.all(axis=0))
         column.saturated = None if saturated is None else float(saturated.mean())
     elif layer.activation == "relu" and len(layer.sites) == 1:
         # A unit that was off throughout the last backward pass got no gradient at all.
         g = _weight_grads(passes, layer)
-        column.dead = None if g is None else ~g.any(axis=1)
+        column.dead = None if g is None else ~np.asarray(g.any(axis=1))
     return column
 
 
@@ -171,4 +175,4 @@ def _size(passes: Run, parameters: list[Value]) -> float | None:
 
 
 def _lone_parameter(passes: Run, path: str, p: Value) -> Column:
-    return Column(path, p.size, "numbers", [], shape_text(p.shape), _size(passes, [p]))
+    return Column(path, p.size, "", [], shape_text(p.shape), _size(passes, [p]), "parameter")

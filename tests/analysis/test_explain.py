@@ -1,0 +1,232 @@
+import math
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, nn
+
+
+def mazur():
+    weights = [[[0.15, 0.2], [0.25, 0.3]], [[0.4, 0.45], [0.5, 0.55]]]
+    model = nn.MLP(2, [2, 2], "sigmoid", "sigmoid", weights=weights, bias=[0.35, 0.6])
+    return model, 0.5 * nn.mse(model([0.05, 0.1]), [0.01, 0.99], "sum")
+
+
+def test_one_neuron_in_symbols_and_numbers():
+    w, x, b = Value(-3.0), Value(2.0), Value(6.8813735870195432)
+    out = (w * x + b).tanh()
+    explanation = tg.explain(out, w)
+    (path,) = explanation.paths
+    assert [f.name.text for f in path.factors] == ["∂out/∂u2", "∂u2/∂u1", "∂u1/∂w"]
+    assert [f.formula.text for f in path.factors[1:]] == ["1", "x"]
+    assert [f.value for f in path.factors] == pytest.approx([0.5, 1, 2])
+    assert explanation.total == pytest.approx(1)
+    assert "u1 = w · x = -6" in str(explanation)
+    assert r"\frac{\partial u_{1}}{\partial w}" in explanation.latex()
+    assert not w.has_grad and not out.has_grad
+
+
+def test_a_weight_reads_as_the_delta_rule():
+    model, error = mazur()
+    hidden = tg.explain(error, model.layers[0].weight, index=(0, 0))
+    assert hidden.total == pytest.approx(0.00043857, abs=1e-8)
+    assert "∂error/∂W1[0,0] = δ1[0] · x[0]" in str(hidden)
+    assert "δ1[0] = h1[0] · (1 - h1[0]) · (W2[0,0] · δ2[0] + W2[1,0] · δ2[1])" in str(hidden)
+    assert "0.2413 · (0.4 · 0.1385 + 0.5 · (-0.0381))" in str(hidden)
+    last = tg.explain(error, model.layers[1].weight, index=(0, 0))
+    assert last.total == pytest.approx(0.08216704)
+    assert "y[0] · (1 - y[0]) · 2 · (y[0] - t[0]) · 0.5" in str(last)
+
+
+def test_an_element_taken_afterwards_is_that_element():
+    model, error = mazur()
+    expected = tg.explain(error, model.layers[0].weight, index=(1, 0)).total
+    assert tg.explain(error, model.layers[0].weight[1, 0]).total == expected != 0
+    assert tg.explain(error, model.layers[0][1].weight, index=0).total == expected
+    assert tg.explain(error, model.layers[0].weight, index=(-1, -2)).total == expected
+
+
+rng = np.random.default_rng(0)
+A, B, CUBE = rng.normal(size=(3, 3)), rng.normal(size=(4, 2)), rng.normal(size=(2, 3, 2))
+opaque = tg.Op("soft", np.tanh, lambda g, out, x: g * (1 - np.asarray(out) ** 2))
+mirror = tg.Op("mirror", lambda x: x[::-1] * x, lambda g, out, x: (g + g[::-1]) * x[::-1])
+scale = tg.Op("scale", lambda x, y: x * y, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
+
+GRAPHS = {  # of a 2×3 tensor
+    "broadcast": lambda w: w[:, None] * w + w.sum(axis=0),
+    "repeated index": lambda w: w[[1, 0, 1, 1]][:, ::2],
+    "mask": lambda w: w[w > 0],
+    "left matmul": lambda w: w @ A,
+    "right matmul": lambda w: B @ w,
+    "both sides": lambda w: w @ w.T,
+    "vectors": lambda w: (w[0] @ A) @ w[1] + w @ A[0],
+    "batched matmul": lambda w: (CUBE @ w).sum(axis=0) + (w @ CUBE).sum(),
+    "stretched batch": lambda w: w.reshape(2, 1, 1, 3) @ CUBE,
+    "linear": lambda w: tg.engine.ops.linear(w, w, w[:, 0]),
+    "einsum": lambda w: tg.einsum("ij,jk->ki", w, A),
+    "softmax": lambda w: w.softmax() + tg.log_softmax(w, axis=0),
+    "cumsum": lambda w: tg.cumsum(w, axis=1),
+    "reductions": lambda w: w.max(axis=1) * w.mean(axis=1) + w.prod(axis=-1) + tg.norm(w),
+    "keepdims": lambda w: w / tg.std(w, axis=0, keepdims=True),
+    "joins": lambda w: tg.concatenate([w, tg.stack([w[1], w[0]])], axis=-1),
+    "stack on the last axis": lambda w: tg.stack([w, w * w], axis=-1),
+    "where": lambda w: tg.where(w > 0, w.sqrt(), w),
+    "cross entropy": lambda w: nn.cross_entropy(w, [2, 0], "none"),
+    "soft targets": lambda w: nn.cross_entropy(w, [[0.2, 0.3, 0.5], [0, 1, 0]]),
+    "binary": lambda w: nn.binary_cross_entropy(w, np.eye(2, 3)),
+    "inverse": lambda w: np.linalg.inv(w @ w.T) * np.linalg.det(w[:, :2]),
+    "float32": lambda w: w.astype("float32").exp(),
+    "opaque rule": opaque,
+    "user's op that mixes": mirror,
+    "user's op that broadcasts": lambda w: scale(w, w[0]),
+    "broadcast_to": lambda w: tg.broadcast_to(w, (2, 2, 3)),
+}
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_the_paths_of_any_graph_add_up_to_its_gradient(name):
+    w = Value([[0.3, -1.2, 0.8], [1.5, 0.4, -0.6]])
+    out = GRAPHS[name](w)
+    loss = (out * np.arange(1, out.size + 1).reshape(out.shape)).sum()
+    loss.backward()
+    for index in np.ndindex(2, 3):
+        explanation = tg.explain(loss, w, index=index, paths=1000)
+        values = [path.value for path in explanation.paths]
+        assert explanation.total == w.grad[index]
+        assert len(values) == explanation.n_paths and explanation.remainder == 0
+        assert sum(values) == pytest.approx(w.grad[index], rel=1e-6, abs=1e-12)
+        sizes = np.abs(values)
+        assert (np.diff(sizes) <= 1e-6 * sizes[1:]).all()
+        for path in explanation.paths:
+            slopes = [f.value for f in path.factors]
+            assert path.value == pytest.approx(0 if 0 in slopes else math.prod(slopes))
+        assert str(explanation) and explanation.latex()
+
+
+def test_the_largest_paths_are_found_even_where_they_cancel():
+    x = Value(1.0)
+    big = x * 1000
+    loss = (big - big) + sum(x * (n / 10) for n in range(1, 20))
+    explanation = tg.explain(loss, x, paths=3)
+    assert sorted(path.value for path in explanation.paths) == [-1000, 1.9, 1000]
+    assert explanation.remainder == pytest.approx(17.1)
+
+
+def test_two_to_the_sixty_paths():
+    x = y = Value(1.0)
+    for _ in range(60):
+        y = y * 0.75 + y * 0.25
+    explanation = tg.explain(y, x)
+    assert explanation.n_paths == 2**60
+    assert [path.value for path in explanation.paths] == pytest.approx(
+        [0.75**60] + [0.75**59 * 0.25] * 4
+    )
+    assert explanation.remainder == pytest.approx(1 - 0.75**59 * 1.75, rel=1e-12)
+    assert len(str(explanation)) < 6000
+
+
+def test_a_deep_chain_with_more_paths_than_can_be_printed():
+    x = y = Value(1.0)
+    for _ in range(15_000):
+        y = (y + y) / 2
+    explanation = tg.explain(y, x, paths=1)
+    assert (explanation.total, explanation.n_paths) == (1, 2**15_000)
+    assert "about 2.8e4515 paths" in str(explanation)
+
+
+def test_a_batch_too_large_to_search_still_adds_up():
+    model = nn.MLP(5, [128, 128, 3], "relu", seed=0)
+    data = np.random.default_rng(0).normal(size=(400, 5))
+    loss = nn.cross_entropy(model(data), np.arange(400) % 3)
+    loss.backward()
+    explanation = tg.explain(loss, model.layers[0].weight, index=(2, 1))
+    assert not explanation.is_complete and "largest found" in str(explanation)
+    shown = sum(path.value for path in explanation.paths)
+    assert shown + explanation.remainder == pytest.approx(model.layers[0].weight.grad[2, 1])
+
+
+def test_an_opaque_rule_is_shown_as_a_prime():
+    x = Value(0.5)
+    assert tg.explain(opaque(x), x).paths[0].factors[0].formula.text == "soft'(x)"
+
+
+def test_a_wrong_rule_is_shown_as_it_is():
+    wrong = tg.Op("square", lambda x: x * x, lambda g, out, x: g * 3 * x)
+    x = Value(2.0)
+    explanation = tg.explain(wrong(x), x)
+    assert (explanation.total, explanation.paths[0].factors[0].formula.text) == (6, "3 · x")
+
+
+def test_a_hook_is_a_factor():
+    x = Value(3.0)
+    u = x * x
+    u.register_hook(lambda g: min(g, 1.0))
+    x.register_hook(lambda g: -g)
+    explanation = tg.explain(u * 4, x)
+    assert (explanation.total, explanation.remainder) == (-6, 0)
+    assert [f.value for f in explanation.paths[0].factors] == [4, 0.25, 3, -1]
+
+
+def test_what_no_product_of_slopes_explains_is_said():
+    clipped = tg.Op("clipped", lambda x: x, lambda g, out, x: np.clip(g, -1, 1))
+    x = Value(1.0)
+    explanation = tg.explain(clipped(x) * 5, x)
+    assert (explanation.total, explanation.remainder) == (1, -4)
+    assert "not linear in g" in " ".join(explanation.notes)
+
+
+def test_zero_times_inf():
+    x = Value(0.0)
+    explanation = tg.explain(x.sqrt() * 0 + x, x)
+    assert [path.value for path in explanation.paths] == [1, 0]
+    assert explanation.total == 1 and "exactly 0" in str(explanation)
+    root = x.sqrt()
+    assert tg.explain(root - root, x).total == 0
+    assert "cancel" in str(tg.explain(root - root, x))
+    assert tg.explain(root, x).total == math.inf
+    off = tg.explain((x - 1).relu().sqrt(), x)
+    assert off.total == off.paths[0].value == 0
+
+
+def test_inner_nodes_the_loss_itself_and_strangers():
+    x, other = Value(3.0), Value(1.0)
+    u = x * x
+    loss = u * u + u
+    assert tg.explain(loss, u).total == 19
+    assert tg.explain(loss, x).total == 114
+    assert tg.explain(loss, loss).total == 1 and "1 path" in str(tg.explain(loss, loss))
+    for unrelated in (tg.explain(loss, other), tg.explain(u.detach() * 2, x)):
+        assert unrelated.total == 0 and "no path" in str(unrelated) and unrelated.latex()
+
+
+def test_numbers_are_those_that_the_forward_pass_saw():
+    w = Value(3.0)
+    loss = w * w
+    w.data = 2.0
+    with tg.no_grad():
+        explanation = tg.explain(loss, w)
+    assert explanation.total == 6 and "w = 3" in str(explanation)
+
+
+def test_labels_stay_text_in_latex():
+    w = Value(1.0, label=r"$\input{x}% & _")
+    latex = tg.explain(w * 2, w).latex()
+    assert r"\input" not in latex and r"\$\backslash{}input\{x\}\%\ \&\ \_" in latex
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda w: tg.explain(w.sum(), w), ValueError, r"index=\(0, 0\)"),
+        (lambda w: tg.explain(w.sum(), w, index=1), ValueError, r"shape \(2, 2\)"),
+        (lambda w: tg.explain(w.sum(), w, index=(2, 0)), IndexError, "outside"),
+        (lambda w: tg.explain(w, w, index=(0, 0)), ValueError, "one number"),
+        (lambda w: tg.explain(w.sum(), w.detach(), index=(0, 0)), ValueError, "constant"),
+        (lambda w: tg.explain(w.sum(), w.data), TypeError, "ndarray"),
+        (lambda w: tg.explain(w.sum(), w[0, 0], paths=0), ValueError, "paths"),
+    ],
+)
+def test_refusals(call, error, words):
+    with pytest.raises(error, match=words):
+        call(Value(np.eye(2)))
