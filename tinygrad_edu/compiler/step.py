@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import nn
 from ..engine.evaluate import QUIET
-from ..engine.numbers import settle, to_numbers
+from ..engine.numbers import to_numbers
 from ..engine.storage import GradState
 from ..engine.value import Value
 from .emit import Writer
@@ -136,8 +136,7 @@ class _Program:
         reached = {leaf for _, leaves in plan.gradients for leaf in leaves}
         self.to_clear = [p for p in optimizer.parameters if p not in reached or not self.inline]
         self.simple = self.inline and all(
-            leaves[0] in self.trained and not packed and not reused
-            for leaves, packed, reused in self.receivers
+            leaves[0] in self.trained and not packed for leaves, packed, _ in self.receivers
         )
         self.leaves = [leaves[0] for leaves, _, _ in self.receivers]
 
@@ -163,8 +162,8 @@ class _Program:
     def _hand_out(self, gradients: list[Any]) -> None:
         for (leaves, packed, reused), g in zip(self.receivers, gradients, strict=True):
             spent = self.inline and leaves[0] in self.trained
-            if reused:  # a locked array is copied when `.grad` is read, so none is overwritten
-                g = settle(g.view() if spent else g.copy())
+            if reused and not spent:  # it has to outlast the next step, to be added to
+                g = g.copy()
             for leaf, own in zip(leaves, g.tolist() if packed else [g], strict=True):
                 if spent:
                     leaf.raw_grad, leaf.grad_state = own, _SPENT

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import ops
 from .numbers import settle
-from .op import Data, Operand
+from .op import Data
 from .shares import Shares, float_shares, shares_of, through_hooks, with_slices
 from .storage import GradState
 
@@ -30,7 +30,6 @@ def walk(
     With a Value for `g`, the rules run on Values and the pass is itself recorded as a graph.
     `within` keeps the walk to some of the nodes.
     """
-    on_numbers = not isinstance(g, Operand)
     waiting = {-root.serial: [root, g]}
     newest_first = [-root.serial]
     slices: dict[Value, list[tuple[Value, Data]]] = {}
@@ -48,7 +47,7 @@ def walk(
             slices.setdefault(node.inputs[0], []).append((node, g))
             shares: Shares = [(node.inputs[0], None)]
         else:
-            shares = (on_numbers and float_shares(node, g)) or shares_of(node, g, within)
+            shares = (type(g) is float and float_shares(node, g)) or shares_of(node, g, within)
         for source, share in shares:
             if source.requires_grad and (within is None or source in within):
                 key = -source.serial
@@ -87,8 +86,6 @@ def backward(root: Value, g: Data | None) -> None:
         )
     fresh, step = GradState.FRESH, ops.step
     for node, gradient in walk(root, start_gradient(root, g)):
-        if type(gradient) is not float:
-            gradient = settle(gradient)
         if node.op is None:
             node.add_grad(gradient)
             continue

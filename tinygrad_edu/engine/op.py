@@ -62,6 +62,7 @@ class Op:
         self.name = name
         self.forward = forward
         self.rules = rules
+        self._with_rules = tuple(i for i, rule in enumerate(rules) if rule is not None)
         self.kind: Kind = "custom"
         self.on_floats: Callable[..., float] | None = None  # `forward` again, without NumPy
         self.kink = ""  # the slope it takes where it has no derivative
@@ -73,9 +74,12 @@ class Op:
                 return arg.apply(self, args, params)
         return self.forward(*args, **params)
 
+    def differentiable(self, n_inputs: int) -> Sequence[int]:
+        """Which of so many inputs a gradient passes back to."""
+        return self._with_rules if n_inputs >= len(self.rules) else self._with_rules[:n_inputs]
+
     def has_rule(self, i: int) -> bool:
-        """Whether a gradient passes back to input `i`."""
-        return i < len(self.rules) and self.rules[i] is not None
+        return i in self._with_rules
 
     def run_rule(self, i: int, g: Data, out: Data, inputs: Sequence[Data], params: Params) -> Data:
         rule = self.rules[i]

@@ -11,7 +11,7 @@ import numpy as np
 from . import custom, ops
 from .mode import tracing
 from .numbers import shape_of, to_floats
-from .op import Data, Op, Operand, Params
+from .op import Data, Operand
 from .ops.layout import flatten, join
 
 if TYPE_CHECKING:
@@ -21,53 +21,48 @@ if TYPE_CHECKING:
 Shares: TypeAlias = "Sequence[tuple[Value, Data]]"
 
 
-def shares_of(node: Value, g: Data, within: Container[Value] | None = None) -> Shares:
-    """Each input that needs a gradient, with what flows back to it."""
-    op, seen, shares = node.op, node.seen, []
+def shares_of(
+    node: Value, g: Data, within: Container[Value] | None = None, only: int | None = None
+) -> Shares:
+    """Each input that needs a gradient, with what flows back to it when `node` has gradient `g`.
+
+    With `only`, the rule of that one input, and its answer before any broadcast is summed away.
+    """
+    op, sources, seen, params = node.op, node.inputs, node.seen, node.params
     assert op is not None
-    out, inputs = _rule_arguments(node, g)
-    for i, source in enumerate(node.inputs):
-        if source.requires_grad and op.has_rule(i) and (within is None or source in within):
-            share = _run_rule(op, i, g, out, inputs, node.params)
-            shares.append((source, fit_to(share, seen[i])))
+    on_values, kind = isinstance(g, Operand), op.kind
+    out, inputs = (node, node.inputs_as_seen()) if on_values else (node.raw, seen)
+    if kind == "elementwise" and type(g) is float:  # Python refuses 1/0, where NumPy gives inf
+        g, out = np.float64(g), np.float64(out)
+    run_rule = custom.run_rule if kind == "custom" else type(op).run_rule
+    shares = []
+    for i in op.differentiable(len(sources)) if only is None else [only]:
+        source = sources[i]
+        if only is None and not (source.requires_grad and (within is None or source in within)):
+            continue
+        share = run_rule(op, i, g, out, inputs, params)
+        # A gradient of zero passes back zero, even where the slope is inf or nan.
+        one_to_one = kind == "elementwise" or (kind == "custom" and shape_of(share) == shape_of(g))
+        if one_to_one and share is not g and _may_hold_nan(share):
+            share = ops.keep_zero(g, share)
+        shares.append((source, fit_to(share, seen[i]) if only is None else share))
     return shares
 
 
 def share_of(node: Value, i: int, g: Data) -> Data:
-    """What flows back to input `i` when the gradient at `node` is `g`."""
+    """What flows back to input `i` alone."""
     return fit_to(unfitted_share(node, i, g), node.seen[i])
 
 
 def unfitted_share(node: Value, i: int, g: Data) -> Data:
-    """The rule's own answer, before any broadcast is summed away."""
-    assert node.op is not None
-    return _run_rule(node.op, i, g, *_rule_arguments(node, g), node.params)
-
-
-def _rule_arguments(node: Value, g: Data) -> tuple[Data, Sequence[Data]]:
-    """`out` and the inputs: as Values if the gradient is one, and as plain numbers if not."""
-    return (node, node.inputs_as_seen()) if isinstance(g, Operand) else (node.raw, node.seen)
-
-
-def _run_rule(op: Op, i: int, g: Data, out: Data, inputs: Sequence[Data], params: Params) -> Data:
-    if op.kind == "custom":
-        share = custom.run_rule(op, i, g, out, inputs, params)
-        one_to_one = shape_of(share) == shape_of(g)
-    else:
-        try:
-            share = op.run_rule(i, g, out, inputs, params)
-        except ZeroDivisionError:  # Python's floats refuse; NumPy's answer with inf or nan
-            share = op.run_rule(i, np.float64(g), np.float64(out), inputs, params)
-        one_to_one = op.kind == "elementwise"
-    # A gradient of zero passes back zero, even where the slope is inf or nan.
-    if one_to_one and share is not g and _may_hold_nan(share):
-        share = ops.keep_zero(g, share)
-    return share
+    return shares_of(node, g, only=i)[0][1]
 
 
 def _may_hold_nan(share: Data) -> bool:
-    """Keeps `keep_zero` nodes out of a recorded backward pass that has no need of them."""
-    return not isinstance(share, Operand) or tracing() or bool(np.isnan(share.raw).any())
+    """Also keeps `keep_zero` nodes out of a recorded backward pass that has no need of them."""
+    if isinstance(share, Operand):
+        return tracing() or _may_hold_nan(share.raw)
+    return math.isnan(np.vdot(share, share))
 
 
 def fit_to(share: Data, x: Data) -> Data:

@@ -2,6 +2,7 @@
 
 Arrays are locked and shared freely between nodes. The first time the user asks for one that they
 may write to, the Value swaps it for an unlocked copy, and recorded graphs keep the locked one.
+Gradients are shared too, and copied in the same way when `.grad` is first read.
 """
 
 from __future__ import annotations
@@ -23,12 +24,13 @@ class GradState(Enum):
 
 
 class Storage(Operand):
-    __slots__ = ("grad_state", "op", "raw", "raw_grad", "requires_grad")
+    __slots__ = ("_users_grad", "grad_state", "op", "raw", "raw_grad", "requires_grad")
 
     # `raw` and `raw_grad` are for tools that only look. Everyone else uses `data` and `grad`.
     raw: Data
     raw_grad: Data | None
     grad_state: GradState
+    _users_grad: Data
     requires_grad: bool
     op: Op | None  # None for a leaf
 
@@ -101,9 +103,10 @@ class Storage(Operand):
         g = self.raw_grad
         if type(self.raw) is not np.ndarray:
             return 0.0 if g is None else g
-        if g is None or not g.flags.writeable or g.dtype != self.raw.dtype:
+        if g is None or not self.user_holds_grad or g.dtype != self.raw.dtype:
             dtype = self.raw.dtype if self.raw.dtype.kind == "f" else np.float64
-            self.raw_grad = g = np.zeros(self.shape, dtype) if g is None else np.array(g, dtype)
+            g = np.zeros(self.shape, dtype) if g is None else np.array(g, dtype)
+            self.raw_grad = self._users_grad = g
         return g
 
     @grad.setter
@@ -115,6 +118,10 @@ class Storage(Operand):
             filled = np.full(self.shape, new) if isinstance(new, int | float) else new
             self.raw_grad = self._fitted(filled, ".grad", cast=True)
         self.grad_state = GradState.FRESH
+
+    @property
+    def user_holds_grad(self) -> bool:
+        return getattr(self, "_users_grad", None) is self.raw_grad
 
     @property
     def has_grad(self) -> bool:
@@ -129,7 +136,7 @@ class Storage(Operand):
     def add_grad(self, g: Data) -> None:
         """Take a leaf's gradient from a backward pass. It adds to any that is still unspent."""
         if self.raw_grad is not None and self.grad_state is not GradState.SPENT:
-            g = settle(self.raw_grad + g)
+            g = self.raw_grad + g
         self.raw_grad, self.grad_state = g, GradState.FRESH
 
     def _fitted(self, new: Any, what: str, cast: bool) -> Data:

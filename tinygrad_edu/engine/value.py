@@ -96,19 +96,19 @@ class Value(Operators):
         """Run `op`, and record the call as a new node."""
         if op.kind == "custom":
             params = custom.own_params(op, len(args), params)
-        inputs, seen, requires_grad = [], [], False
+        inputs, seen, requires_grad, is_index = [], [], False, op is ops.index
         for i, arg in enumerate(args):
             value = arg if type(arg) is Value else as_value(arg)
             inputs.append(value)
             # The gradient belongs to the numbers seen now, so take a copy of any that can change.
             # Indexing needs only the shape later; a copy per slice would make a loop quadratic.
-            seen.append(value.raw if op is ops.index and i == 0 else value.snapshot())
+            seen.append(value.raw if is_index and i == 0 else value.snapshot())
             requires_grad = requires_grad or (value.requires_grad and op.has_rule(i))
         if not requires_grad and _lacks_floats(op, seen):
             return Value.apply(op, [ops.astype(x, dtype="float64") for x in inputs], params)
 
         out = evaluate(op, seen, params)
-        if op is ops.index and inputs[0].is_writable:
+        if is_index and inputs[0].is_writable:
             out = to_numbers(out)
 
         mode = MODE.get()

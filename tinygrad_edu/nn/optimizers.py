@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from copy import copy
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from .module import Module
 
 Parameters = Module | Value | Iterable[Value]
 State = dict[str, Data]
+_SPENT = GradState.SPENT
 
 
 class Optimizer:
@@ -47,13 +49,12 @@ class Optimizer:
             clip_grad_norm(self.parameters, self.max_norm)
         self.parameters[0].read("step()")
         lr = float(self.lr)
-        for p in self.parameters:
-            if has_fresh_gradient(p):
-                g = p.raw_grad
-                if type(g) is np.ndarray and g.flags.writeable:
-                    g = g.copy()  # the user holds this array, and `state` may keep it
-                p.update(self.update(p.raw, g, self.state[p], lr))
-                p.grad_state = GradState.SPENT
+        for p in filter(has_fresh_gradient, self.parameters):
+            numbers, g = p.raw, p.raw_grad
+            if type(self) not in (SGD, Adam):  # a subclass may keep its arguments, or change them
+                numbers, g = copy(numbers), copy(g)
+            p.update(self.update(numbers, g, self.state[p], lr))
+            p.grad_state = _SPENT
 
 
 class SGD(Optimizer):

@@ -48,6 +48,9 @@ def _scatter(x: Data, *arrays: Data, key: tuple[Any, ...], shape: tuple[int, ...
 class Join(Op):
     """Takes any number of inputs, so its one rule is `rule(g, i, **params)`."""
 
+    def differentiable(self, n_inputs: int) -> Sequence[int]:
+        return range(n_inputs)
+
     def has_rule(self, i: int) -> bool:
         return True
 

@@ -56,7 +56,7 @@ linear = matrix(
     "linear",
     lambda x, w, b=None: _times(x, w.T) if b is None else _times(x, w.T) + b,
     lambda g, out, x, w, b=None: _times(g, w),
-    lambda g, out, x, w, b=None: _as_rows(g).T.dot(_as_rows(x)),
+    lambda g, out, x, w, b=None: g.T.dot(x) if g.ndim == 2 else _as_rows(g).T @ _as_rows(x),
     lambda g, out, x, w, b: g,
 )
 
