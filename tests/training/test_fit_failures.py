@@ -155,3 +155,23 @@ def test_ctrl_c_restores_the_best_weights_and_carries_the_history():
     assert (history.epochs, history.stopped, history.kept_epoch) == (6, "interrupted", best + 1)
     assert best < 5 and same(model.state_dict(), states[best])
     assert not model.training
+
+
+def test_ctrl_c_in_the_first_epoch_keeps_what_was_learned():
+    def loss(out, target):
+        if len(target) == 8:
+            raise KeyboardInterrupt
+        return nn.mse(out, target)
+
+    with pytest.raises(KeyboardInterrupt) as info:
+        tg.fit(model := mlp(), X, y, loss=loss, seed=0)
+    assert info.value.history.epochs == 0
+    assert nn.mse(model(X), y).item() < nn.mse(mlp()(X), y).item()
+
+
+def test_a_bad_label_in_a_later_batch_changes_nothing():
+    model, labels = nn.MLP(2, [3], seed=0), [0] * 39 + [3]
+    before = model.state_dict()
+    with pytest.raises(ValueError, match="label 3 is out of range"):
+        tg.fit(model, X, labels, loss=nn.cross_entropy, batch_size=8, shuffle=False)
+    assert same(model.state_dict(), before)

@@ -104,3 +104,14 @@ def test_confusion_matrix():
     assert counts.tolist() == [[1, 0, 0], [1, 1, 1], [0, 0, 0]]
     with pytest.raises(ValueError, match="out of range"):
         accuracy(lambda x: x, scores, [1, 2, 3, 1])
+
+
+def test_ctrl_c_carries_the_choice_so_far():
+    def optimizer(parameters):
+        if len(parameters) > 2:
+            raise KeyboardInterrupt
+        return nn.Adam(parameters)
+
+    with pytest.raises(KeyboardInterrupt) as info:
+        choose(optimizer=optimizer)
+    assert [trial.layout for trial in info.value.choice.trials] == ["2-2", "2-2"]

@@ -128,9 +128,10 @@ def fit(
             _go_back(trainer, history, best)
     except KeyboardInterrupt as interrupt:
         history.stopped = "interrupted"
-        _go_back(trainer, history, best)
         interrupt.history = history  # type: ignore[attr-defined]
-        interrupt.add_note(f"The model has {_weights_of(best)}.")
+        if best.epoch or not trainer.weights_are_finite():  # else part of an epoch is all there is
+            _go_back(trainer, history, best)
+            interrupt.add_note(f"The model has {_weights_of(best)}.")
         raise
     except Exception:
         if history.stopped != "diverged":  # a bad label, say: undo the unfinished epoch

@@ -42,6 +42,10 @@ def add_legend(where: Axes | Figure, entries: list[tuple[Any, Any]], **placing: 
     where.legend(drawn, [label(name, 36) for name in names], frameon=False, fontsize=9, **placing)
 
 
+def percent(share: float, _tick: object = None) -> str:
+    return f"{round(100 * share, 2):g}%"
+
+
 def series_colour(i: int) -> str:
     colours = (*SERIES[:6], "#6a3d9a", "#8c6d31", "#999933", "#555555")
     return colours[i % len(colours)]
@@ -58,5 +62,6 @@ def by_name(things: Any) -> dict[Any, Any]:
 
 def finished(figure: Figure, title: str | None) -> Plot:
     if title:
+        figure.set_figheight(figure.get_figheight() + 0.3)
         figure.suptitle(label(title, 100), color=INK, fontsize=12)
     return Plot(figure)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .. import nn
+from ..nn.layers import whole_size
 from ..training.examples import Array, as_array
 from .axes import finished, label, panels, set_heading
 from .picture import Plot
@@ -83,7 +84,9 @@ def plot_weights(
         axes.set_yticks(range(len(weights)), [label(name, 20) for name in labels])
         axes.set_xlabel("input")
         _name_ticks(axes.xaxis, n_in, features)
-    bar = figure.colorbar(drawn, ax=figure.axes, label="weight", fraction=0.05, pad=0.02)
+    figure.set_figwidth(figure.get_figwidth() + 0.8)
+    thinness = figure.get_figheight() / 0.15  # a bar of the same width in any figure
+    bar = figure.colorbar(drawn, ax=figure.axes, label="weight", aspect=thinness, pad=0.02)
     bar.ax.tick_params(labelsize=8)
     return finished(figure, _with_count(title, len(weights), n_units, "units"))
 
@@ -161,8 +164,9 @@ def _tiled(
 ) -> tuple[Figure, Any]:
     texts = [] if labels is None else [str(text) for text in labels][: len(tiles)]
     lines = [line for text in texts for line in text.split("\n")]
-    width = min(max(0.8, 0.075 * max(map(len, lines), default=0)), 2.0)
-    height = 0.8 + 0.18 * max((text.count("\n") + 1 for text in texts), default=0)
+    side = float(np.clip(8 / min(len(tiles), whole_size(columns, "columns")), 0.8, 2.0))
+    width = min(max(side, 0.075 * max(map(len, lines), default=0)), 2.0)
+    height = side + 0.18 * max((text.count("\n") + 1 for text in texts), default=0)
     figure, all_axes = panels(len(tiles), (width, height), columns)
     flags = [False] * len(tiles) if marked is None else list(marked)
     for i, axes in enumerate(all_axes):

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ..analysis.text import number
 from ..training import History
-from .axes import add_legend, by_name, finished, panels, series_colour
+from .axes import add_legend, by_name, finished, panels, percent, series_colour
 from .images import plot_confusion, plot_images, plot_weights
 from .picture import Plot
 from .regions import plot_curve, plot_predictions, plot_regions
@@ -67,7 +67,7 @@ def draw_history(
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axes.grid(alpha=0.25)
         if quantity == "validation accuracy":
-            axes.yaxis.set_major_formatter(PercentFormatter(1.0))
+            axes.yaxis.set_major_formatter(percent)
     _scale_losses(all_axes[0], [x for r in runs.values() for x in r.loss + r.validation_loss], log)
     if len(entries) > 1:
         add_legend(all_axes[0], entries)

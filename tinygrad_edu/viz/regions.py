@@ -18,7 +18,17 @@ from ..training.scoring import (
     right_classes,
     threshold_for,
 )
-from .axes import MARKERS, add_legend, by_name, finished, label, panels, series_colour, set_heading
+from .axes import (
+    MARKERS,
+    add_legend,
+    by_name,
+    finished,
+    label,
+    panels,
+    percent,
+    series_colour,
+    set_heading,
+)
 from .picture import Plot
 from .style import INK, MUTED, PAPER, blend
 
@@ -51,7 +61,7 @@ def plot_regions(
             f"decision regions lie in a plane, so X needs 2 columns, but its shape is {X.shape}"
         )
     models = by_name(model)
-    figure, all_axes = panels(len(models), (4.6, 3.9) if len(models) == 1 else (2.9, 3.0))
+    figure, all_axes = panels(len(models), (4.2, 3.5) if len(models) == 1 else (2.9, 3.0))
     across, up = np.meshgrid(*(spanning(column, margin, _GRID) for column in X.T))
     for axes, (name, one) in zip(all_axes, models.items(), strict=True):
         at_examples = predict(one, X)
@@ -66,8 +76,9 @@ def plot_regions(
         right = right_classes(at_examples, y)
         points = scatter_classes(axes, X, right)
         share = np.mean(chosen_classes(at_examples, cut) == right)
-        set_heading(axes, f"{name}\n{share:.1%} right".strip().replace(".0% r", "% r"))
+        set_heading(axes, f"{name}\n{percent(round(share, 3))} right".strip())
         axes.set_xlabel(label(features[0]))
+        axes.locator_params(nbins=5)
     all_axes[0].set_ylabel(label(features[1]))
     if classes is None:
         classes = [-1, 1] if y.min() < 0 else range(max(points) + 1)

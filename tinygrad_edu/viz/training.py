@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ..training import PerceptronHistory, StructureChoice
 from ..training.examples import Array
-from .axes import add_legend, finished, panels, series_colour, set_heading
+from .axes import add_legend, finished, panels, percent, series_colour, set_heading
 from .picture import Plot
 from .regions import fill_regions, scatter_classes, spanning
 from .style import ALARM, INK, MUTED
@@ -93,7 +93,7 @@ def draw_choice(choice: StructureChoice, *, title: str | None = None) -> Plot:
     axes.set(xlabel=f"validation {choice.measure}", ylim=(len(names) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if choice.measure == "accuracy":
-        axes.xaxis.set_major_formatter(PercentFormatter(1.0))
+        axes.xaxis.set_major_formatter(percent)
     axes.grid(alpha=0.25)
     add_legend(figure, [(starts, "one start"), (best, "chosen")], loc="outside right center")
     return finished(figure, title)
