@@ -25,10 +25,10 @@ _FLOAT32_FROM = 1_000_000  # cells of training data. Below it, float64 is just a
 
 @dataclass(frozen=True)
 class Recipe:
-    hidden: tuple[int, ...] = (128, 64)
+    hidden: tuple[int, ...] = (128,)
     activation: str = "relu"
     optimizer: str = "adam"
-    lr: float = 0.005
+    lr: float = 0.01
     weight_decay: float = 0.001
     batch_size: int = 32
     epochs: int = 60
@@ -49,16 +49,21 @@ PRESETS = {
 def recipe_for(data: Dataset, preset: str = "", **chosen: Any) -> Recipe:
     """The defaults for data of this size, overruled by whatever in `chosen` is not None."""
     chosen = {name: value for name, value in chosen.items() if value is not None}
-    recipe = PRESETS.get(preset, Recipe())
-    if preset not in PRESETS:
-        if len(data) >= 20_000:
-            recipe = replace(recipe, batch_size=128, lr=0.002, weight_decay=0.0001, epochs=20)
-        else:  # a small table needs more epochs to make up enough steps
-            steps = math.ceil(len(data) / recipe.batch_size)
-            recipe = replace(recipe, epochs=max(recipe.epochs, 500 // steps))
+    recipe = PRESETS.get(preset) or _suited_to(*data.X.shape)
     if chosen.get("optimizer") == "sgd":
         recipe = replace(recipe, lr=0.02)
     return replace(recipe, **chosen)
+
+
+def _suited_to(rows: int, inputs: int) -> Recipe:
+    # The more rows there are, the less the weights need holding back.
+    recipe = Recipe(weight_decay=float(f"{min(Recipe.weight_decay, 1 / rows):.0e}"))
+    if inputs >= 64:
+        recipe = replace(recipe, hidden=(256,), lr=0.01 if inputs < 256 else 0.005)
+    if rows >= 20_000:
+        return replace(recipe, batch_size=128, lr=0.002, epochs=20)
+    steps = math.ceil(rows / recipe.batch_size)  # a small table needs more epochs to take enough
+    return replace(recipe, epochs=max(recipe.epochs, 500 // steps))
 
 
 @dataclass

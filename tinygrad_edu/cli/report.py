@@ -10,6 +10,7 @@ from string import Template
 import numpy as np
 
 from ..analysis.text import html_table, number
+from ..data.dataset import Array
 from ..engine.value import Value
 from ..viz import plots
 from ..viz.flow import draw_flow
@@ -19,6 +20,7 @@ from ..viz.picture import Picture
 from ..viz.style import printable
 from ..viz.walkthrough import walkthrough
 from .outcome import Outcome
+from .recipe import Run
 
 
 def report(outcome: Outcome) -> str:
@@ -92,7 +94,7 @@ def _sample_images(outcome: Outcome) -> str:
     test, predicted = outcome.test, outcome.predicted
     order = np.random.default_rng(0).permutation(len(test))
     wrong = predicted[order] != test.y[order]
-    rows = np.concatenate([order[wrong][:12], order[~wrong]])[:24]
+    rows = np.concatenate([order[wrong][:10], order[~wrong]])[:20]
     labels = [
         test.classes[k] if k == right else f"{test.classes[k]}, not {test.classes[right]}"
         for k, right in zip(predicted[rows], test.y[rows], strict=True)
@@ -100,9 +102,8 @@ def _sample_images(outcome: Outcome) -> str:
     marked = (predicted[rows] != test.y[rows]).tolist()
     shape = outcome.run.training.image_shape
     return _figure(
-        lambda: plots.plot_images(test.X[rows], labels, shape=shape, marked=marked, columns=6),
-        f"Sample test images with the network's answers. {sum(marked)} of its {wrong.sum():,} "
-        "mistakes come first.",
+        lambda: plots.plot_images(test.X[rows], labels, shape=shape, marked=marked, columns=5),
+        "Sample test images with the network's answers. Mistakes come first.",
     )
 
 
@@ -136,25 +137,25 @@ def _network(outcome: Outcome) -> Iterator[str]:
     )
     if data.image_shape:
         yield _figure(
-            lambda: plots.plot_weights(model, shape=data.image_shape, most=30),
+            lambda: plots.plot_weights(model, shape=data.image_shape, most=10),
             "What the units of the first layer look for: each unit's weights as a picture.",
         )
 
 
 def _flow(outcome: Outcome) -> Iterator[str]:
-    flows = {"before training": outcome.flow_before, "after": outcome.flow_after}
+    flows = {"before": outcome.flow_before, "after": outcome.flow_after}
     yield _figure(
         lambda: draw_flow(flows),
         f"The gradient's size at each layer, on {outcome.flow_after.examples} training rows. "
         "On its way back, each layer multiplies it by the activation's slope and by the weights.",
     )
-    for moment, flow in zip(("before", "after"), flows.values(), strict=True):
+    for moment, flow in flows.items():
         yield f'<h3>Diagnosis {moment} training</h3><div class="wide">{flow._repr_html_()}</div>'
 
 
 def _graph(outcome: Outcome) -> Iterator[str]:
     X, y = outcome.run.sample(outcome.run.recipe.batch_size)
-    loss = _loss(outcome, X, y)
+    loss = _loss(outcome.run, X, y)
     outcome.run.predictor.model.zero_grad()
     loss.backward()
     yield _figure(
@@ -166,7 +167,7 @@ def _graph(outcome: Outcome) -> Iterator[str]:
 def _walkthrough(outcome: Outcome) -> Iterator[str]:
     x, y, which = _example(outcome)
     yield f"<p>A walkthrough of the forward and the backward pass on {_text(which)}.</p>"
-    yield _or_why_not(lambda: walkthrough(_loss(outcome, x, y))._repr_html_())
+    yield _or_why_not(lambda: walkthrough(_loss(outcome.run, x, y))._repr_html_())
 
 
 def _check(outcome: Outcome) -> Iterator[str]:
@@ -177,7 +178,7 @@ def _check(outcome: Outcome) -> Iterator[str]:
     yield f'<div class="wide">{outcome.check._repr_html_()}</div>'
 
 
-def _example(outcome: Outcome) -> tuple[np.ndarray, np.ndarray, str]:
+def _example(outcome: Outcome) -> tuple[Array, Array, str]:
     """Of some training rows, the one with the largest loss, since it has the most to show."""
     run = outcome.run
     X, y = run.sample(32)
@@ -185,15 +186,18 @@ def _example(outcome: Outcome) -> tuple[np.ndarray, np.ndarray, str]:
     i = int(np.argmax(losses))
     which = f"the hardest of {len(X)} training rows"
     if run.training.classes:
-        which += f", whose class is {run.training.classes[y[i]]} (output {y[i]}, counting from 0)"
+        name = run.training.classes[y[i]]
+        which += f", of class {name}" + f" (number {y[i]}, from 0)" * (name != str(y[i]))
     return X[i], y[i], which
 
 
-def _loss(outcome: Outcome, inputs: np.ndarray, targets: np.ndarray) -> Value:
-    model = outcome.run.predictor.model
-    x = Value(np.asarray(inputs, model.layers[0].weight.dtype), label="x", requires_grad=False)
+def _loss(run: Run, inputs: Array, targets: Array) -> Value:
+    """The walkthrough shows these lines to the reader."""
+    model, loss_function = run.predictor.model, run.loss
+    x = Value(inputs, label="x", requires_grad=False)
     target = Value(targets, label="target", requires_grad=False)
-    loss = outcome.run.loss(model(x), target)
+    output = model(x)
+    loss = loss_function(output, target)
     loss.label = "loss"
     return loss
 

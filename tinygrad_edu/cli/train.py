@@ -98,7 +98,7 @@ def _prepared(args: argparse.Namespace) -> Outcome:
     data, test = load_split(args.data, args.test, seed=args.seed, **reading)
     recipe = recipe_for(data, args.data, **{f.name: getattr(args, f.name) for f in fields(Recipe)})
     run = prepare(data, recipe, scale=args.data not in PRESETS)
-    model, (X, y) = run.predictor.model, run.sample(4)
+    model, (X, y) = run.predictor.model, run.sample(32)
     check = gradcheck(lambda: run.loss(model(X), y), wrt=model)
     return Outcome(run, test, test is not data, check, flow_of(run))
 

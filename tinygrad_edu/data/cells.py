@@ -6,7 +6,8 @@ import math
 import re
 import unicodedata
 
-_GAPS = {"na", "n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", ".", "#n/a"}
+_GAPS = {"na", "n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", "."}
+SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -59,7 +60,7 @@ def is_number(cell: str) -> bool:
 
 def is_gap(cell: str) -> bool:
     """Whether the cell is one of the usual ways to write that a value is missing."""
-    return cell.strip().lower() in _GAPS
+    return cell.strip().lower() in _GAPS or bool(SPREADSHEET_ERROR.fullmatch(cell.strip()))
 
 
 def quoted(cell: str) -> str:

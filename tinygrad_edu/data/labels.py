@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from .cells import folded, is_gap, listed, quoted, tidy, to_number
+from .cells import SPREADSHEET_ERROR, folded, is_gap, listed, quoted, tidy, to_number
 from .dataset import Array, Dataset
 
 TASKS = ("classification", "regression")
@@ -60,7 +59,8 @@ def encode(targets: Targets, task: str | None) -> tuple[Array, tuple[str, ...], 
         raise targets.refuse(
             int(targets.codes[0]),
             f"is one of {len(distinct):,} different labels, too many for classes (the limit is "
-            f"{MAX_CLASSES:,}, with two rows each). Is this the right column? See --target",
+            f"{MAX_CLASSES:,}, with two rows each). If they are numbers, take off their units. "
+            "If this is the wrong column, see --target",
         )
     if task is None:
         _refuse_lookalikes(targets, names)
@@ -117,7 +117,7 @@ def _class_names(targets: Targets, numbers: list[float | None]) -> list[str]:
     """A name for each spelling. 1 and 1.0 are one class, and a code such as 01 keeps its zero."""
     names = [tidy(cell) for cell in targets.spellings]
     for k, name in enumerate(names):
-        if name in ("", "?") or re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", name):
+        if name in ("", "?") or SPREADSHEET_ERROR.fullmatch(name):
             raise targets.refuse(k, "marks a missing value")
         if any(unicodedata.category(c) == "Cc" for c in name):
             raise targets.refuse(k, "has a control character in it")

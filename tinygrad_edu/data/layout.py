@@ -33,11 +33,13 @@ class Layout:
     remarks: list[str]
 
 
-def find_layout(text: str, header: bool | None, known: Sequence[str]) -> Layout:
+def find_layout(
+    text: str, header: bool | None, decimal: str | None, known: Sequence[str]
+) -> Layout:
     """`header` overrules the guess. A row that holds all the `known` names is the header."""
     check_shape(text.count("\n"), 1)
     lines = text.split("\n")
-    separator = _separator(lines)
+    separator = _separator(lines, "\t;| " if decimal == "," and '"' not in text else "\t;,| ")
     sample = _sample(lines, separator)
     if not sample:
         raise ValueError("the file is empty")
@@ -97,14 +99,14 @@ def _usual_width(sample: list[Row]) -> int:
     return max(votes, key=lambda width: (votes[width], width))
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], candidates: str) -> str:
     """The separator that cuts the most numbers out of rows of equal width."""
     longest = max(lines, key=len)
     if len(longest) > MAX_COLUMNS:
         words = len(longest.split(maxsplit=2 * MAX_COLUMNS))
         check_shape(1, max(words, *(longest.count(mark) + 1 for mark in ",;|")))
     scores = {}
-    for separator in "\t;,| ":
+    for separator in candidates:
         try:
             sample = _sample(lines, separator)[:40]
         except ValueError:
@@ -115,7 +117,7 @@ def _separator(lines: list[str]) -> str:
         scores[separator] = sum(is_number(cell) for row in even for cell in row.cells) / len(sample)
         if separator == "\t" and scores["\t"] and all(len(r.cells) in (1, width) for r in sample):
             break  # spaces inside these cells are part of them
-    return max(scores, key=scores.__getitem__, default=",")
+    return max(scores, key=scores.__getitem__, default="," if "," in candidates else ";")
 
 
 def _top(
@@ -127,7 +129,9 @@ def _top(
         for i, row in enumerate(sample[:20]):
             names = _names(row, separator)
             is_named = header or not all(map(is_number, known)) or len(set(names)) == len(names) > 2
-            if is_named and len(names) >= width - 1 and wanted <= set(map(folded, names)):
+            if is_named and wanted <= set(map(folded, names)):
+                if len(names) < width - _have_row_names(sample[i + 1 :]):
+                    raise ValueError(_ragged(row, width, separator))
                 return i + 1, names
 
     body = [row.cells for row in sample[len(sample) // 2 :] if len(row.cells) == width]
@@ -159,7 +163,7 @@ def _names(row: Row, separator: str) -> list[str]:
 
 def _is_data(row: Row, numeric: list[int], below: list[Row]) -> bool:
     """Whether the row is an example, if perhaps one with a typing mistake or a gap."""
-    if row.text.startswith("#") and not row.text.upper().startswith("#N/A"):
+    if row.text.startswith("# "):
         return False
     cells = [row.cells[j] for j in numeric if j < len(row.cells)]
     numbers = sum(is_number(cell) or is_gap(cell) for cell in cells)
@@ -169,8 +173,8 @@ def _is_data(row: Row, numeric: list[int], below: list[Row]) -> bool:
     if not numeric or 2 * len(alike) <= len(below):
         return False
     has_fraction = any(is_number(cell) and not cell.strip().isdecimal() for cell in cells)
-    label = row.cells[-1]
-    return has_fraction or sum(other[-1] == label for other in alike) > 1
+    has_usual_label = sum(other[-1] == row.cells[-1] for other in alike) > 1
+    return 2 * numbers == len(numeric) or has_fraction or has_usual_label
 
 
 def _is_header(above: list[Row], below: list[Row], width: int, separator: str) -> bool:
@@ -179,8 +183,7 @@ def _is_header(above: list[Row], below: list[Row], width: int, separator: str) -
     def spans_the_table(row: Row) -> bool:
         names = _names(row, separator)
         if len(names) == width - 1 > 1:
-            firsts = [r.cells[0] for r in below]
-            return len(set(firsts)) == len(firsts) and not any(re.search("[.,]", x) for x in firsts)
+            return _have_row_names(below)
         if len(names) > width and below:  # its last columns are empty, but they are there
             return below[0].text.count(separator) + 1 >= len(names)
         return len(names) == width
@@ -192,9 +195,17 @@ def _is_header(above: list[Row], below: list[Row], width: int, separator: str) -
         if len(upper.cells) == width > 2 and all(upper.cells[1:]) and upper.text[0] != "#":
             raise ValueError(
                 f"rows {upper.number} and {above[-1].number} both look like a header, as "
-                f"{quoted(above[-1].cells[0])} is not a number. Keep one row of column names"
+                f"{quoted(above[-1].text)} is not numbers. Keep just one row of column names"
             )
     return True
+
+
+def _have_row_names(data: list[Row]) -> bool:
+    """Whether rows begin as R writes them: with a quoted name, or with 1, 2, 3."""
+    firsts = [row.cells[0] for row in data]
+    if all(row.text.startswith('"') for row in data):
+        return len(set(firsts)) == len(firsts) and not any(re.search("[.,]", x) for x in firsts)
+    return len(data) > 2 and firsts == [str(i + 1) for i in range(len(data))]
 
 
 def _is_title(row: Row, separator: str, last_and_data: list[Row]) -> bool:

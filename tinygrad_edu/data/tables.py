@@ -30,7 +30,7 @@ class Table:
         if decimal not in (None, ".", ","):
             raise ValueError(f'the decimal mark is "." or ",", not {decimal!r}')
         self.pandas = extra("pandas", "reading a table")
-        self.layout = find_layout(_text(content), header, known)
+        self.layout = find_layout(_text(content), header, decimal, known)
         self.names, self.width = self.layout.names, self.layout.width
         self.remarks = list(self.layout.remarks)
         self.decimal = decimal
