@@ -2,42 +2,74 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, overload
 
 from ..engine.value import Value
 from ..nn import Module
-from .picture import Picture
-
-# The class of a record, then the module and the function that draw it.
-_DRAWERS = {
-    "GradCheck": ("checks", "draw_check"),
-    "NanOrigin": ("checks", "draw_nan"),
-    "GradientFlow": ("flow", "draw_flow"),
-    "History": ("plots", "draw_history"),
-}
+from .graph import draw_graph
+from .picture import Diagram, Picture
 
 
+@overload
+def draw(thing: Value, **options: Any) -> Diagram: ...
+@overload
+def draw(thing: Any, *args: Any, **options: Any) -> Picture: ...
 def draw(thing: Any, *args: Any, **options: Any) -> Picture:
-    """A picture of a Value's graph, a model, a training history or a report."""
-    one = thing
-    if isinstance(thing, list | tuple | dict) and thing:
-        one = next(iter(thing.values() if isinstance(thing, dict) else thing))
+    """A picture of `thing`, to show in a notebook or to `.save("name.svg")`.
+
+    `thing` is a Value, for the graph behind it; a model; or what `fit`, `gradient_flow`,
+    `gradcheck`, `find_nan`, `train_perceptron` or `choose_structure` returned. A list or a dict
+    of histories or of gradient flows compares them. Further arguments go to the function that
+    draws that kind of thing, such as `draw_graph` or `draw_network`.
+    """
+    return _drawer(thing)(thing, *args, **options)
+
+
+def _drawer(thing: Any) -> Callable[..., Picture]:
+    """Each import waits until it is needed: a graph should not have to load matplotlib."""
     if isinstance(thing, Value):
-        module, function = "graph", "draw_graph"
-    elif type(one).__name__ in _DRAWERS:
-        module, function = _DRAWERS[type(one).__name__]
-    elif type(thing).__module__.startswith("tinygrad_edu.training") and not isinstance(
-        thing, Module
-    ):
-        module, function = "training", "draw_training"
-    elif isinstance(thing, Module):
-        module, function = "network", "draw_network"
-    else:
-        raise TypeError(
-            f"draw takes a Value, a model, a training history or a report, not {type(thing).__name__}"
-        )
-    picture: Picture = getattr(import_module(f"..{module}", __name__), function)(
-        thing, *args, **options
+        return draw_graph
+    if isinstance(thing, Module):
+        from .network import draw_network
+
+        return draw_network
+
+    from ..analysis.checking import GradCheck
+    from ..analysis.flow import GradientFlow
+    from ..analysis.nan import NanOrigin
+    from ..training import History, PerceptronHistory, StructureChoice
+    from . import checks, flow, plots, training
+
+    alone: dict[type, Callable[..., Picture]] = {
+        GradCheck: checks.draw_check,
+        NanOrigin: checks.draw_nan,
+        PerceptronHistory: training.draw_training,
+        StructureChoice: training.draw_training,
+    }
+    comparable: dict[type, Callable[..., Picture]] = {
+        GradientFlow: flow.draw_flow,
+        History: plots.draw_history,
+    }
+    for kind, drawer in (alone | comparable).items():
+        if isinstance(thing, kind):
+            return drawer
+    several = list(thing.values()) if isinstance(thing, Mapping) else thing
+    if isinstance(several, list | tuple) and several:
+        for kind, drawer in comparable.items():
+            if all(isinstance(one, kind) for one in several):
+                return drawer
+    raise TypeError(
+        "draw takes a Value, a model, a training history or a report, "
+        f"not {type(thing).__name__}{_advice(several)}"
     )
-    return picture
+
+
+def _advice(thing: Any) -> str:
+    if thing is None:
+        return ". backward() returns None, and so does find_nan when it finds nothing"
+    if isinstance(thing, list | tuple) and thing and isinstance(thing[0], Value):
+        return ". To draw several Values, join them: draw(Value([a, b]))"
+    if isinstance(thing, float) or hasattr(thing, "__array__"):
+        return ". Plain numbers have no graph: pass the Value itself rather than its .data"
+    return ""

@@ -37,9 +37,7 @@ class Picture(ABC):
         format = Path(path).suffix.lower().removeprefix(".")
         if format not in self.formats:
             endings = ", ".join(f".{known}" for known in self.formats)
-            raise ValueError(
-                f"cannot tell how to save {os.fspath(path)!r}: the name must end in one of {endings}"
-            )
+            raise ValueError(f"cannot save {os.fspath(path)!r}: it must end in one of {endings}")
         write_atomically(path, self.svg().encode() if format == "svg" else self.render(format))
 
     def svg(self) -> str:

@@ -10,7 +10,7 @@ from ..picture import Diagram
 from ..style import ALARM, LogScale, shortened
 from .dot import BACK, Direction, chosen_direction, to_dot
 from .folding import Target
-from .labels import SMALL_SIZE, arrow_label, box_label, line, stacked
+from .labels import arrow_label, box_label, line, stacked
 from .legend import legend as key_to
 from .scene import BUDGET, Scene
 
@@ -35,8 +35,8 @@ def draw_graph(
     scene = Scene(value, max_nodes, open, notes)
     lines = {box: box_label(scene, box) for box in scene.boxes}
     for node, note in notes.items():
-        wrapped = textwrap.wrap(shortened(note, 300), 32)
-        lines[scene.box_of[node]] += [line(x, ALARM, SMALL_SIZE + 1, bold=True) for x in wrapped]
+        wrapped = textwrap.wrap(shortened(str(note), 300), 32)
+        lines[scene.box_of[node]] += [line(x, ALARM, bold=True) for x in wrapped]
     boxes = {box: stacked(labels) for box, labels in lines.items()}
 
     numbered = any(arrow_label(arrow, "") for arrow in scene.arrows)

@@ -11,7 +11,7 @@ from ...engine.mode import ModuleCall
 from .. import style
 from ..style import LogScale
 from .folding import Box
-from .labels import SMALL_SIZE, Label, line, stacked, table
+from .labels import Label, line, stacked, table
 from .legend import COLOURS
 from .scene import Arrow, Scene
 
@@ -71,15 +71,15 @@ def to_dot(
     dot = graphviz.Digraph("computation")
     dot.attr(
         rankdir="LR" if direction == "across" else "TB",
-        ranksep="0.25" if any(arrows.values()) else "0.4",
-        nodesep="0.22" if direction == "across" else "0.3",
+        ranksep="0.3" if any(arrows.values()) else "0.45",
+        nodesep="0.3",
         pad="0.15",
         size=f"{_WIDEST / 72:.1f},{12_000 / 72:.1f}",
         bgcolor=style.PAPER,
         fontname=style.FONT,
         tooltip=" ",
     )
-    dot.attr("node", fontname=style.FONT, margin="0.09,0.04", width="0.45", height="0")
+    dot.attr("node", fontname=style.FONT, margin="0.11,0.05", width="0.45", height="0")
     dot.attr("edge", fontname=style.FONT, arrowsize="0.6", tooltip=" ")
 
     ids = {box: f"n{i}" for i, box in enumerate(scene.boxes)}
@@ -87,7 +87,7 @@ def to_dot(
         with dot.subgraph(name=f"cluster{number}" if call else None) as frame:
             if call:
                 name = style.shortened(scene.names.of_module(call.module).lstrip("_"))
-                label = f"<{line(name, style.MUTED, SMALL_SIZE + 1).html}>"
+                label = f"<{line(name, style.MUTED).html}>"
                 corner = "t" if direction == "across" else "b"  # clear of the arrows that come in
                 frame.attr(label=label, labeljust="l", labelloc=corner)
                 frame.attr(style="rounded,dashed", color=style.FAINT)
@@ -128,6 +128,8 @@ def _box_look(scene: Scene, box: Box, marked: bool) -> dict[str, str]:
         "color": outline,
         "tooltip": _tooltip(scene, box),
     }
+    if box.folded:
+        look["margin"] = "0.16,0.11"  # its outline takes up room inside
     if box.last is scene.root:
         look |= {"color": style.INK, "penwidth": "1.6"}
     if marked:

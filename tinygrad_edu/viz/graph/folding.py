@@ -21,6 +21,7 @@ Places: TypeAlias = np.ndarray[Any, np.dtype[np.intp]]  # positions in the list 
 _LEAF_KINDS: tuple[Kind, ...] = ("constant", "input", "parameter")
 _FEW_LEAVES = 6
 _FEW_OPS = 3
+_SMALL_MODULE = 200  # ops
 
 
 def kind_of(node: Value) -> Kind:
@@ -38,6 +39,7 @@ class Box:
 
     nodes: list[Value]
     part: Part | None = None
+    asked_for: bool = False  # whether it lies in a part that the user opened
 
     @property
     def last(self) -> Value:
@@ -91,15 +93,18 @@ def fold(
         boxes[owner].nodes.append(node)
     for part in parts:
         for owner in np.unique(owners[folder.places_of(part)]).tolist():
-            boxes[owner].part = part if boxes[owner].folded else None
+            if boxes[owner].folded:
+                boxes[owner].part, boxes[owner].asked_for = part, part.ops[0] in wanted
     return list(boxes.values())
 
 
 def _worth_opening(alike: set[Part], parts: list[Part]) -> bool:
-    """Whether these hide modules, or next to nothing, or all that there is to see."""
-    if all(len(part.ops) <= _FEW_OPS or part.holds_modules for part in alike):
+    """Whether these hide next to nothing, or a few modules, or all that there is to see."""
+    if all(len(x.ops) <= (_SMALL_MODULE if x.holds_modules else _FEW_OPS) for x in alike):
         return True
-    return len(alike) == 1 and all(len(x.ops) <= _FEW_OPS for x in parts if x not in alike)
+    part, others = next(iter(alike)), [x for x in parts if x not in alike]
+    is_the_model = part.holds_modules and not any(x.is_module or x.span for x in others)
+    return len(alike) == 1 and (is_the_model or all(len(x.ops) <= _FEW_OPS for x in others))
 
 
 def _opening(parts: list[Part], chosen: Collection[Part]) -> list[Part]:

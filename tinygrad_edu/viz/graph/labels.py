@@ -13,7 +13,7 @@ from ..style import ALARM, GRADIENT, INK, MUTED, dot_html, printable, shortened
 from .folding import Box
 from .scene import Arrow, Scene, joint_length
 
-TEXT_SIZE, SMALL_SIZE = 13, 11  # points
+TEXT_SIZE, SMALL_SIZE = 12, 11  # points; at these sizes Graphviz measures text as browsers set it
 _CHARACTER = 0.54  # the usual width of one, as a share of the font size
 
 
@@ -65,7 +65,7 @@ def is_small(x: Data) -> bool:
 
 def title(scene: Scene, box: Box) -> str:
     if box.part:
-        return shortened(printable(box.part.name), 48)
+        return "rest of " * box.part.is_rest + shortened(printable(box.part.name), 48)
     if box.folded:
         thing = box.kind if box.kind != "parameter" or not box.last.shape else "parameter tensor"
         return counted(len(box.nodes), thing)
@@ -171,7 +171,7 @@ def _column_width(tensors: list[Data]) -> int:
 
 def _grid(x: Data, colour: str, width: int) -> Label:
     rows = [
-        [line(number(n, 3), colour if is_finite(n) else ALARM, SMALL_SIZE + 1) for n in row]
+        [line(number(n, 3), colour if is_finite(n) else ALARM, TEXT_SIZE) for n in row]
         for row in np.atleast_2d(x)
     ]
     return table(
@@ -187,5 +187,5 @@ def arrow_label(arrow: Arrow, back: str) -> list[Label]:
         lines.append(line(f"local {number(arrow.local)}", colour, SMALL_SIZE))
     if (flow := scalar_flow(arrow)) is not None:
         colour = GRADIENT if is_finite(flow) else ALARM
-        lines.append(line(f"{back} {number(flow)}", colour, SMALL_SIZE + 1))
+        lines.append(line(f"{back} {number(flow)}", colour, TEXT_SIZE))
     return lines

@@ -38,11 +38,10 @@ def folding_note(scene: Scene) -> str:
         return ""
     hidden = sum(len(box.nodes) for box in folded)
     boxes = "1 box" if len(folded) == 1 else f"{len(folded)} boxes"
-    parts = [box.part for box in folded if box.part]
-    how = "Pass open= a Value to see it."
-    if parts:
-        largest = max(parts, key=lambda part: len(part.ops))
-        how = f'Pass open="{style.shortened(largest.name, 60)}" to look inside.'
+    largest = max(folded, key=lambda box: (bool(box.part), box.asked_for, len(box.nodes)))
+    how = "To bring one out, pass that Value as open=."
+    if largest.part:
+        how = f'Pass open="{style.shortened(largest.part.name, 60)}" to look inside.'
     return f"{hidden:,} of {counted(len(scene.nodes), 'node')} are folded into {boxes}. {how}"
 
 
@@ -60,8 +59,8 @@ def _notes(scene: Scene, back: str) -> list[str]:
         notes.append("Call .backward() on the result to compute the gradients.")
     if not all(map(scene.adds_up, scene.boxes)):
         notes.append(
-            "* Not the sum of what flows back here: another pass, another use or an edit "
-            "has a part in this .grad."
+            "* Not the sum of what flows back here: another pass, another use, a hook or an edit "
+            "changed this .grad."
         )
     return [*notes, folding_note(scene)]
 

@@ -55,8 +55,9 @@ def with_open(
             return inner
         # In a long row, all that comes before the target is one box, and so is all after it.
         shown = []
-        for wanted, row in groupby(inner, is_wanted):
-            shown += list(row) if wanted else [part.rest(list(row))]
+        for wanted, group in groupby(inner, is_wanted):
+            row = list(group)
+            shown += row if wanted else [part.rest(row)]
         return shown
 
     parts = [found for part in whole.parts for found in opened(part)]

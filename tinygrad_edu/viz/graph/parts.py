@@ -8,7 +8,7 @@ layers and neurons of a network that was written with scalars and no modules.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, pairwise
 
@@ -39,6 +39,7 @@ class Part:
     most: int  # how many parts it may split into
     depth: int = 0
     is_module: bool = False
+    is_rest: bool = False  # what is left beside an opened part
     run: list[Piece] = field(default_factory=list)  # set if it stands for a row of like pieces
 
     @property
@@ -59,7 +60,7 @@ class Part:
             for part in inner
             for piece in part.run or [Piece(part.ops, self.depth, part.name * part.is_module)]
         ]
-        return Part(self.name, _in_order(pieces), self.names, self.most, self.depth, run=pieces)
+        return replace(self, ops=_in_order(pieces), is_module=False, is_rest=True, run=pieces)
 
     @property
     def holds_modules(self) -> bool:

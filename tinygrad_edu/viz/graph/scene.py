@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from itertools import count
 
 import numpy as np
@@ -137,25 +137,23 @@ class Scene:
             flow[source] = with_slices(flow.get(source), taken)
 
     def _in_running_order(self, boxes: list[Box]) -> list[Box]:
-        """Each box after those it uses. Modules that feed each other form a loop, which is cut."""
-        missing = {box: len(self.arrows_into[box]) for box in boxes}
-        ready = [i for i, box in enumerate(boxes) if not missing[box]]
-        heapify(ready)
+        """Each box after those it uses. Folded boxes can feed each other; such a loop is cut."""
         place = {box: i for i, box in enumerate(boxes)}
-        order = []
-        while missing:
+        uses_left = {box: len(self.arrows_from[box]) for box in boxes}
+        ready, order = [-place[boxes[-1]]], []
+        while uses_left:
             if ready:
-                box = boxes[heappop(ready)]
+                box = boxes[-heappop(ready)]
             else:
-                box = min(missing, key=lambda box: (not box.folded, box.nodes[0].serial))
+                box = next(box for box in reversed(uses_left) if box.kind == "op")
             order.append(box)
-            del missing[box]
-            for arrow in self.arrows_from[box]:
-                if arrow.user in missing:
-                    missing[arrow.user] -= 1
-                    if not missing[arrow.user]:
-                        heappush(ready, place[arrow.user])
-        return order
+            del uses_left[box]
+            for source in (arrow.source for arrow in self.arrows_into[box]):
+                if source in uses_left:
+                    uses_left[source] -= 1
+                    if not uses_left[source]:
+                        heappush(ready, -place[source])
+        return order[::-1]
 
     # Names.
 
@@ -202,8 +200,8 @@ class Scene:
         """The nodes of `box` that other boxes use."""
         if box not in self._results:
             uses = (use for arrow in self.arrows_from[box] for use in arrow.uses)
-            used = dict.fromkeys(user.inputs[i] for user, i in uses)
-            self._results[box] = list(used) or box.nodes
+            used = {user.inputs[i] for user, i in uses}
+            self._results[box] = [node for node in box.nodes if node in used] or box.nodes
         return self._results[box]
 
     def adds_up(self, box: Box) -> bool:

@@ -89,8 +89,8 @@ def _asset(name: str) -> str:
 
 
 def _css_colours() -> str:
-    names = ["PAPER", "INK", "MUTED", "FAINT", "GRADIENT", "ALARM", "OP", "OP_LINE", "POSITIVE", "NEGATIVE"]
-    return "".join(f"--{name.lower()}:{getattr(style, name)};" for name in names)
+    names = ("PAPER", "INK", "MUTED", "FAINT", "GRADIENT", "ALARM", "OP", "OP_LINE")
+    return "".join(f"--{x.lower()}:{getattr(style, x)};" for x in (*names, "POSITIVE", "NEGATIVE"))
 
 
 def _graph(scene: Scene, direction: Direction) -> Diagram:

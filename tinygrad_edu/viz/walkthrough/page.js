@@ -76,8 +76,12 @@ function showGraph(step, passed) {
 // The panels.
 
 const codeLines = code.map(([place, text]) =>
-  element("div", "", element("span", "place", place), element("span", "", text)));
-byId("code").append(...codeLines);
+  element("div", "", element("span", "place", place.split(":").pop()), element("span", "", text)));
+codeLines.forEach((line, i) => {
+  const fileOf = (entry) => entry?.[0].replace(/:\d+$/, "");
+  if (fileOf(code[i]) !== fileOf(code[i - 1])) byId("code").append(element("div", "file", fileOf(code[i])));
+  byId("code").append(line);
+});
 
 function showStep(step) {
   const asking = isAsking();
@@ -91,6 +95,7 @@ function showStep(step) {
   };
   document.body.dataset.phase = byId("phase").textContent = step.phase;
   byId("title").textContent = step.title;
+  byId("place").textContent = code[step.line]?.[0] ?? "";
   byId("rows").replaceChildren(...step.rows.map((row) => element("div", "row", ...row.map(shown))));
   byId("note").textContent = step.note ?? "";
   byId("ask").hidden = !asking;

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...analysis.formula import rule_formula, slope_formula, symbol
 from ...analysis.text import number, shape_text
+from ...engine import ops
 from ...engine.op import Data
 from ...engine.shares import unfitted_share
 from ...engine.value import Value
@@ -162,16 +163,19 @@ class Story:
             total = self._card(caption, so_far, gradient=True, asked=True)
             rows.append([earlier, "+", row[-1], "=", total])
         if uses == 1:
-            note += f" No other path leads back to {self._name(source)}, so this is {name}."
+            ending = f"No other path leads back to {self._name(source)}, so this is {name}."
         else:
             state = "the sum is complete" if complete else "the sum goes on"
-            note += (
-                f" {uses} paths meet at {self._name(source)}, and their contributions add."
+            ending = (
+                f"{uses} paths meet at {self._name(source)}, and their contributions add."
                 f" This is number {len(arrived)}: {state}."
             )
-        if complete and not source.folded and source.last.hooks:
-            so_far = labels.gradients_of(scene, source)
-            rows.append([self._card("after its hook", so_far, gradient=True, asked=True)])
+        if complete and (source.part or any(node.hooks for node in source.nodes)):
+            summed, so_far = so_far, labels.gradients_of(scene, source)
+            if joint_amount(summed) != joint_amount(so_far):
+                caption = "with the uses inside it" if source.part else "after its hook"
+                rows.append([self._card(caption, so_far, gradient=True, asked=True)])
+                ending = ""
         return {
             "phase": "backward",
             "title": f"From {labels.title(scene, arrow.user)} back to {self._name(source)}",
@@ -183,13 +187,13 @@ class Story:
             "sum": self._sent(joint_amount(so_far)),
             "sumText": labels.gradient_text(so_far),
             "complete": complete,
-            "note": note.strip(),
+            "note": f"{note} {ending}".strip(),
             **question,
         }
 
     def _chain_rule(self, arrow: Arrow) -> tuple[list[Json | str], str, Json]:
         """upstream × local = contribution, as far as `arrow` has each; a note; a question."""
-        scene, shares = self.scene, list(arrow.flow.values())
+        scene, shares = self.scene, _total([arrow])
         gradients = labels.gradients_of(scene, arrow.user)
         caption = f"upstream {self._gradient_name(arrow.user)}"
         upstream = self._card(caption, gradients, gradient=True)
@@ -198,6 +202,11 @@ class Story:
             return [upstream, "→", contribution], "Folded, so many edges go in one step.", {}
 
         node, i = arrow.uses[0]
+        if isinstance(node.op, ops.Join):
+            question = _question("the contribution", shares[0], gradients)
+            note = f"Input {i} of {node.op.name} takes back its own piece of the upstream gradient."
+            return [upstream, "→", contribution], note, question
+
         out, inputs = symbol(scene.name(node)), [scene.term(x, node) for x in node.inputs]
         question = _question("the contribution", shares[0], [*gradients, *node.seen])
         note = ""
@@ -240,7 +249,7 @@ def _total(arrows: list[Arrow]) -> list[Data]:
     for arrow in arrows:
         for node, share in arrow.flow.items():
             sums[node] = sums[node] + share if node in sums else share
-    return list(sums.values())
+    return [sums[node] for node in sorted(sums, key=lambda node: node.serial)]
 
 
 def _question(what: str, x: Data, given: list[Data]) -> Json:
