@@ -78,7 +78,7 @@ def plot_weights(
             raise ValueError(f"shape must be (rows, columns), not {shape}")
         figure, drawn = _tiled(tiles, labels, None, columns, **colours)
     else:
-        size = min(2.6 + 0.35 * n_in, 9), max(1 + 0.25 * len(weights), 1.8)
+        size = min(2.6 + 0.35 * n_in, 9), 1.7 + 0.15 * len(weights)
         figure, (axes,) = panels(1, size)
         drawn = axes.imshow(weights, aspect="auto", interpolation="none", **colours)
         axes.set_yticks(range(len(weights)), [label(name, 20) for name in labels])
