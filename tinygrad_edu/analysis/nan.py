@@ -9,7 +9,7 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -41,7 +41,7 @@ class NanOrigin:
     operands: tuple[float, ...]  # the numbers that the op was given there
     remedy: str
     path: list[Value]  # the nodes from here to the loss
-    names: dict[Value, str] = field(default_factory=dict)
+    name: str = ""  # of the data or parameter, if it has one
 
     @property
     def node(self) -> Value:
@@ -56,14 +56,14 @@ class NanOrigin:
         """The finding in one line."""
         value, at = number(self.value), f" at {list(self.index)}" if self.index else ""
         if self.phase == "input":
-            named = f" {self.names[self.node]}" if self.node in self.names else ""
+            named = f" {self.name}" if self.name else ""
             return f"the {self.op}{named} holds {value}{at} ({self.line})"
         call = self.op + (f"({', '.join(map(number, self.operands))})" if self.operands else "")
         verb = "gives" if self.phase == "forward" else "passes back a gradient of"
         return f"{call} {verb} {value}{at} in the {self.phase} pass ({self.line})"
 
     def __repr__(self) -> str:
-        steps = [str(node.op or self.names.get(node, self.op)) for node in self.path]
+        steps = [str(node.op or self.name or self.op) for node in self.path]
         if len(steps) > 10:
             steps[5:-4] = [f"({len(steps) - 9:,} more)"]
         path = f"path to the loss: {' -> '.join(steps)}" if steps[1:] else ""
@@ -100,12 +100,6 @@ def _first(mask: Data) -> tuple[int, ...]:
 def _any_copy(mask: Data, x: Data) -> Data:
     """For each element of `x`, whether `mask` holds at any of its broadcast copies."""
     return np.asarray(fit_to(np.asarray(mask, float), np.empty(shape_of(x)))) > 0
-
-
-def _named(path: list[Value]) -> dict[Value, str]:
-    nodes = nodes_of(path[-1])
-    names = Names(nodes)
-    return {node: name for node in nodes if (name := names.of(node))}
 
 
 # The forward pass: from the loss towards the leaves.
@@ -148,11 +142,11 @@ def _in_forward(path: list[Value], mask: Data, numbers: Data) -> NanOrigin:
             oldest in set(node.module.parameters()) for node in path[1:2] if node.module is not None
         )
         what = "parameter" if is_parameter else "data"
-        remedy = remedy_for_input(oldest, is_parameter)
-        return NanOrigin(what, "input", value, index, (value,), remedy, path, _named(path))
+        remedy, name = remedy_for_input(oldest, is_parameter), Names(path).of(oldest) or ""
+        return NanOrigin(what, "input", value, index, (value,), remedy, path, name)
     operands = _operands(oldest, index)
     remedy = remedy_for_forward(str(oldest.op), operands, value)
-    return NanOrigin(str(oldest.op), "forward", value, index, operands, remedy, path, _named(path))
+    return NanOrigin(str(oldest.op), "forward", value, index, operands, remedy, path)
 
 
 def _feeding(node: Value, followed: Data) -> Iterator[tuple[Value, Data, Data]]:
@@ -194,6 +188,8 @@ def _read_by(node: Value, i: int, mask: Data) -> Data:
         ones = [np.ones(shape_of(each)) for each in node.seen]
         return _any_copy(op.run_rule(i, g, None, ones, node.params), x)
     if op.kind == "reduction":
+        if "reduction" in node.params:  # a loss, already summed over its examples
+            return np.full(shape_of(x), np.any(mask))
         axis = node.params.get("axis", -1 if op.name in _IGNORE_MINUS_INF[:4] else None)
         if np.shape(mask) == shape_of(x):
             return np.broadcast_to(np.any(mask, axis=axis, keepdims=True), shape_of(x))
@@ -252,7 +248,7 @@ def _in_backward(loss: Value) -> NanOrigin | None:
         value = float(np.asarray(record.grads[newest])[index])
         op = "hook" if newest.hooks else "add"
         remedy = remedy_for_backward(op, ())
-        return NanOrigin(op, "backward", value, index, (), remedy, path, _named(path))
+        return NanOrigin(op, "backward", value, index, (), remedy, path)
 
     node, _, hit, share = blamed
     path = _path(node, record)
@@ -264,7 +260,7 @@ def _in_backward(loss: Value) -> NanOrigin | None:
     index = _first(hit)
     value, operands = float(np.ravel(share)[np.argmax(_bad(share))]), _operands(node, index)
     remedy = remedy_for_backward(str(node.op), operands)
-    return NanOrigin(str(node.op), "backward", value, index, operands, remedy, path, _named(path))
+    return NanOrigin(str(node.op), "backward", value, index, operands, remedy, path)
 
 
 def _spoiling(node: Value, i: int, g: Data, spoiled: Data) -> tuple[Data, Data]:

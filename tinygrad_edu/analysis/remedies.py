@@ -19,9 +19,11 @@ _DOMAINS = {
 
 def remedy_for_input(leaf: Value, is_parameter: bool) -> str:
     if is_parameter:
-        return "an earlier update spoiled it: start again with a lower learning rate, or clip the gradients"
+        return "an earlier update spoiled it; start again with a lower learning rate"
     if leaf.made_by is not None:
-        return f"it came out of {leaf.made_by} under no_grad or behind detach, where no graph is kept; look there"
+        return (
+            f"it came out of {leaf.made_by} before a detach or under no_grad; call find_nan there"
+        )
     return "drop or fill in the missing and infinite values; np.isfinite finds them"
 
 

@@ -147,7 +147,7 @@ class HandCheck:
         there, faults = claim, found
         for point in self._beside() if found.rough and callable(self.claimed) else ():
             with suppress(Exception):  # one side may be outside the function's domain
-                if not faults.wrong:
+                if not faults.wrong and np.isfinite(self.result(point)).all():
                     there = self.claim(point, path, self.gradients(point)[path].reshape(shape))
                     faults = self._examined(there)
 
@@ -163,7 +163,9 @@ class HandCheck:
             spot = found.kinks[0]
             place, sides = spot.place, (spot.left, spot.right, spot.claimed)
             index, at = index_of(place, shape), float(claim.x.flat[place])
-            report.kinks.append(Kink(None, name, index, at, *sides, count=found.n_kinks))
+            report.kinks.append(
+                Kink(None, name + subscript(index), index, at, *sides, count=found.n_kinks)
+            )
         elif found.unsure and not found.confirmed:
             report.doubts.append(f"the slope by {name} is undefined here, or lost in rounding")
         if place is not None and (

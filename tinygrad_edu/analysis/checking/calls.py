@@ -100,7 +100,8 @@ def calls_to_check(nodes: list[Value], operand: int, in_full: bool) -> list[Call
     assert op is not None
     own = op.kind == "custom"
     side_by_side = op.kind == "elementwise" or own
-    scalars, others = [], []
+    scalars: list[Value] = []
+    others: list[Value] = []
     for node in nodes:
         is_scalar = type(node.raw) is float and not any(map(shape_of, node.seen))
         (scalars if side_by_side and is_scalar and not node.params else others).append(node)

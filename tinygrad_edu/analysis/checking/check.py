@@ -22,7 +22,7 @@ from .by_hand import HandCheck
 from .calls import Call
 from .claim import random_signed
 from .each_op import OpCheck
-from .end_to_end import EndToEnd, Pass
+from .end_to_end import DEAR, EndToEnd, Pass
 from .report import Culprit, GradCheck, Kink, counted
 from .subject import Subject, random_state_kept
 
@@ -103,7 +103,6 @@ def _first_order(
 ) -> tuple[GradCheck, OpCheck]:
     subject, rng = first.subject, np.random.default_rng(0)
     report = GradCheck(root=first.root)
-    report.names = {x: name for x in first.nodes if (name := names.of(x))}
     within = set(leaves)
     for node in first.nodes:
         is_start = all_ops and node.op is None and node not in subject.only_selects
@@ -123,8 +122,10 @@ def _first_order(
         report.doubts.append(str(first.error))
     elif first.error is not None:
         report.errors.append(f"the backward pass raised {first.error!r}")
-    elif not subject.is_repeatable(2 if first.work < 10**6 else 1):
+    elif not subject.is_repeatable(2 if first.work < DEAR else 1):
         report.doubts.append(RANDOM)
+    elif report.culprits and first.work > DEAR:
+        report.notes.append("Not checked end to end, which would only confirm this.")
     elif leaves:
         whole = EndToEnd(first, leaves, names, rng)
     elif not each_op.tallies:
@@ -149,13 +150,18 @@ def _first_order(
 
 
 def _felt_kinks(each_op: OpCheck, first: Pass, is_smooth: bool) -> list[Kink]:
-    """The kinks, one for each line of code, but for those that the result does not feel."""
+    """The kinks, one for each line of code, but for those in a branch that is thrown away."""
     merged: dict[tuple[Any, ...], Kink] = {}
     counted_nodes = set()
+    selected: set[Value] = set()
+    for node in reversed(first.nodes) if each_op.kinks else ():
+        if node in selected or node.op in (ops.where, ops.index, ops.weigh):
+            selected.update(node.inputs)
     for kink, outputs in each_op.kinks:
         assert kink.node is not None
-        is_felt = not is_smooth or np.any(outputs & (first.grads.get(kink.node, 0.0) != 0))
-        if is_felt and kink.node not in counted_nodes:
+        has_gradient = np.any(outputs & (first.grads.get(kink.node, 0.0) != 0))
+        is_discarded = is_smooth and kink.node in selected and not has_gradient
+        if not is_discarded and kink.node not in counted_nodes:
             counted_nodes.add(kink.node)
             key = kink.op, kink.line, id(kink.node.module)
             old = merged.get(key)
@@ -205,7 +211,7 @@ def _gradient_of(subject: Subject, leaves: list[Value]) -> Callable[[], list[Val
 
 def _next_order(report: GradCheck, higher: GradCheck) -> None:
     if not higher:
-        report.root, report.names, report.curve = higher.root, higher.names, higher.curve
+        report.root, report.curve = higher.root, higher.curve
     report.culprits += higher.culprits
     report.mismatches += [
         replace(x, name=f"the next derivative by {x.name}") for x in higher.mismatches

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +13,9 @@ import numpy as np
 from ...engine.shares import fit_to
 from .slopes import (
     CLOSE,
-    EPSILON,
+    GLANCES,
     MARGIN,
     NEAR,
-    QUICK,
     WIDE,
     Array,
     Slopes,
@@ -25,14 +25,25 @@ from .slopes import (
 )
 
 _SMALL = 2.0**-10  # below this, an input's own size says little about the step that suits it
+_TINY = 1e-9  # below this, wide steps cannot tell an input from zero
 _ROUNDING_OF_ONE = 1e-14  # what a formula such as 1 - sigmoid(x) can lose, however small its result
+
+
+_MOST_STUDIED = 20_000  # columns of one ladder, which bounds its time and memory
+
+
+class Care(IntEnum):
+    """How many calls of a function its claim is worth."""
+
+    QUICK = 0  # a gap that rounding could explain at the first steps is let go
+    FAIR = 1  # so it is, but only if it is small beside the claim
+    FULL = 2  # a fault in one small element among many must show
 
 
 def random_signed(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """Numbers of about size 1, but never so near 1 that a forgotten factor would go unseen."""
-    return np.asarray(
-        rng.choice([-1, 1], shape) * rng.uniform(1.2, 1.7, shape) ** rng.choice([-1, 1], shape)
-    )
+    size = rng.uniform(1.2, 1.7, shape) ** rng.choice([-1, 1], shape)
+    return np.asarray(rng.choice([-1, 1], shape) * size)
 
 
 def rounding_of(y: Any) -> Array:
@@ -52,7 +63,7 @@ class Claim:
     gradient: Array
     noise: float = 0.0  # rounding that is known to happen inside f
     slack: float = 0.0  # rounding that is known to be in the gradient
-    thorough: bool = True  # if not, take a first measurement at its word and spare the calls
+    care: Care = Care.FULL
 
     def __post_init__(self) -> None:
         self.counted = np.isfinite(self.y)
@@ -91,7 +102,9 @@ class Claim:
     def reach(self) -> float:
         """How large the outputs get further away, up to 1. A tiny function has tiny roundings."""
         far = [self.y + self.change(nudge) for nudge in (-self.x, self.x * 0 + 64, self.x * 0 - 64)]
-        return min(1.0, float(np.abs(np.nan_to_num(far, nan=0.0)).max(initial=0.0)))
+        return min(
+            1.0, float(np.abs(np.nan_to_num(far, nan=0.0, posinf=0.0, neginf=0.0)).max(initial=0.0))
+        )
 
 
 class Probe:
@@ -111,7 +124,7 @@ class Probe:
         else:
             self.unit, self.claimed = scale.max(keepdims=True), terms.sum(keepdims=True)
             # One wrong term among thousands must still show.
-            size = np.median(np.abs(terms)) if claim.thorough else np.abs(terms).max()
+            size = np.median(np.abs(terms)) if claim.care is Care.FULL else np.abs(terms).max()
         self.tolerance = np.nan_to_num(CLOSE * size + claim.slack * self.unit, posinf=0.0)
         self.noise = self._gathered(claim.rounding) + claim.noise
 
@@ -124,21 +137,21 @@ class Probe:
         claim = self.claim
         return np.array([self._gathered(claim.g * claim.change(h * self.direction)) for h in steps])
 
-    def glance(self) -> Slopes:
-        """A few small steps, which are enough to confirm most right claims. The rest are UNSURE."""
-        down, up = self.ladder(-QUICK), self.ladder(QUICK)
-        ([left], [left_spread]), ([right], [right_spread]) = (
-            extrapolated(down, -QUICK),
-            extrapolated(up, QUICK),
-        )
+    def glance(self, steps: Array) -> Slopes:
+        """Four steps, which are enough to confirm most right claims. The rest are UNSURE."""
+        [left], [left_spread] = extrapolated(self.ladder(-steps), -steps)
+        [right], [right_spread] = extrapolated(self.ladder(steps), steps)
         gap = np.maximum(np.abs(left - self.claimed), np.abs(right - self.claimed))
         error = np.maximum(left_spread, right_spread)
-        allowed = self.tolerance + (0 if self.claim.thorough else 8 * self.noise / QUICK[-1])
-        status = np.where(gap + error <= allowed, Status.AGREES, Status.UNSURE)
-        step = np.full(gap.shape, QUICK[-1])
-        if self.claim.thorough:  # no move at all proves little where rounding could hide one
-            status[(self.claimed == 0) & (self.noise > 0)] = Status.UNSURE
-        return self._per_unit(Slopes(status, left, right, (left + right) / 2, error, step))
+
+        care, blur = self.claim.care, 8 * self.noise / steps[-1]
+        let_go = (care is Care.QUICK) | ((care is Care.FAIR) & (blur < 1e-4 * np.abs(self.claimed)))
+        agrees = gap + error <= self.tolerance + np.where(let_go, blur, 0.0)
+        agrees &= let_go | (self.claimed != 0) | (blur == 0)  # rounding can hide a small move
+        status = np.where(agrees, Status.AGREES, Status.UNSURE)
+        step = np.full(gap.shape, steps[-1])
+        middle, jumpy = (left + right) / 2, np.zeros(gap.shape, bool)
+        return self._per_unit(Slopes(status, left, right, middle, error, step, jumpy))
 
     def study(self, steps: Array) -> Slopes:
         down, up = self.ladder(-steps), self.ladder(steps)
@@ -149,8 +162,10 @@ class Probe:
         # Gaps this small also come from a right formula that subtracts two numbers near 1.
         gap = np.abs(found.numeric - claimed) * np.maximum(1, self.unit / 1000)
         floor = _ROUNDING_OF_ONE * self._gathered(np.abs(self.claim.g))
-        opposed = (np.sign(found.numeric) * np.sign(claimed) < 0) & (np.abs(found.numeric) > bar)
-        faint = (found.status == Status.WRONG) & (gap < floor) & ~opposed
+        ratio = claimed / found.numeric
+        is_round = np.abs(ratio - np.round(ratio, 3)) < 1e-9
+        is_no_accident = (ratio != 0) & ((ratio < 0) | is_round) & (np.abs(found.numeric) > bar)
+        faint = (found.status == Status.WRONG) & (gap < floor) & ~is_no_accident
         if faint.any():
             found.status[faint & (gap <= floor * self.claim.reach)] = Status.AGREES
         blurred = bar > np.maximum(np.abs(claimed), 1e-3)
@@ -160,7 +175,9 @@ class Probe:
     def _per_unit(self, found: Slopes) -> Slopes:
         slopes = (x / self.unit for x in (found.left, found.right, found.numeric, found.error))
         left, right, numeric, error = slopes
-        return Slopes(found.status, left, right, numeric, error, found.step * self.unit)
+        return Slopes(
+            found.status, left, right, numeric, error, found.step * self.unit, found.jumpy
+        )
 
 
 def measure(claim: Claim, places: Array, mix: Array | None) -> Slopes:
@@ -169,23 +186,33 @@ def measure(claim: Claim, places: Array, mix: Array | None) -> Slopes:
     def probe(columns: Array, wide: bool) -> Probe:
         return Probe(claim, places[columns] if mix is None else places, mix, wide)
 
-    found = Probe(claim, places, mix).glance()
+    found = Probe(claim, places, mix).glance(GLANCES[0])
     columns = np.flatnonzero(found.status != Status.AGREES)
+    for steps in GLANCES[1:]:
+        if columns.size and claim.gradient.ravel()[places].any():
+            again = probe(columns, wide=True).glance(steps)
+            found.take(columns, again, again.status == Status.AGREES)
+            columns = columns[again.status != Status.AGREES]
     if not columns.size:
         return found
+    if columns.size > _MOST_STUDIED:  # the rest stay UNSURE
+        gaps = np.abs(claim.gradient.ravel()[places[columns]] - found.numeric[columns])
+        columns = columns[np.argsort(-np.nan_to_num(gaps, nan=np.inf))[:_MOST_STUDIED]]
+
     near_probe = probe(columns, wide=False)
     near = near_probe.study(NEAR)
     found.take(columns, near, np.ones(columns.size, bool))
 
     sharp = near.error < CLOSE * np.abs(near.numeric)
     agrees = near.status == Status.AGREES
-    is_open = ~(sharp & (agrees | (near_probe.unit > _SMALL)))
+    is_open = ~(sharp & (agrees | ((near_probe.unit > _SMALL) & ~near.jumpy)))
     if is_open.any():
-        columns, sharp, agrees = columns[is_open], sharp[is_open], agrees[is_open]
+        columns, sharp = columns[is_open], sharp[is_open]
         wide = probe(columns, wide=True).study(WIDE)
         # Only steps finer than a tiny input can tell that it lies beside a kink and not on it.
-        beside = agrees & (claim.x.ravel()[places[columns]] != 0) if mix is None else False
-        beside &= (wide.status == Status.KINK) & (near.error[is_open] < EPSILON)
+        size = np.abs(claim.x.ravel()[places[columns]])
+        beside = (size > 0) & (size < _TINY) & ((wide.status == Status.KINK) | (wide.numeric == 0))
+        beside &= (near.status[is_open] < Status.KINK) & np.isfinite(near.error[is_open])
         rescued = (wide.status == Status.AGREES) & (wide.error < CLOSE * np.abs(wide.numeric))
         found.take(columns, wide, (~sharp | rescued) & ~beside)
     return found

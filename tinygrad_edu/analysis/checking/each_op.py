@@ -16,15 +16,15 @@ from ...engine import ops
 from ...engine.custom import OpaqueRuleError, RuleError
 from ...engine.numbers import shape_of
 from ...engine.op import Op
-from ...engine.shares import fit_to
 from ...engine.source import SourceLine
 from ...engine.value import Value
+from ...nn import Layer
 from ..names import Names
 from ..text import number
 from . import slips
 from .calls import Call, calls_to_check
-from .claim import Claim, random_signed
-from .report import Culprit, GradCheck, Kink, Row, counted, result_of
+from .claim import Care, Claim, random_signed
+from .report import Culprit, GradCheck, Index, Kink, Row, counted, result_of, subscript
 from .search import Findings, Spot, StepCurve, examine, off_the_kink, step_curve
 from .slopes import Array
 
@@ -80,8 +80,6 @@ class OpCheck:
                 if culprit := self._check(call, tally):
                     self.culprits.append(culprit)
                     break
-        for tally in self.tallies.values():
-            tally.checked |= tally.calls if in_full and not self.culprits else set()
 
     def _check(self, call: Call, tally: _Tally) -> Culprit | None:
         own = call.op.kind == "custom"
@@ -142,7 +140,7 @@ class OpCheck:
         # A nan that enters an op spreads through its rule, which is not the rule's fault.
         is_clean = np.isfinite(claim.y).all() and all(np.isfinite(x).all() for x in call.inputs)
         usable = None if is_clean else np.isfinite(claim.gradient)
-        singly = 24 if claim.thorough and len(self.tallies[call.op].calls) < 20 else 0
+        singly = 24 if claim.care is Care.FULL and len(self.tallies[call.op].calls) < 20 else 0
         return examine(claim, self.rng, elementwise=call.elementwise, singly=singly, usable=usable)
 
     def _described(self, call: Call, place: int, slip: str, detail: str = "") -> Culprit:
@@ -191,29 +189,32 @@ class OpCheck:
 
     def _note_kink(self, call: Call, claim: Claim, findings: Findings) -> None:
         # A kink's slopes mean more to a reader under an upstream gradient of 1.
-        plain = self._examined(call, _claim(call, call.x, np.ones(claim.y.shape)))
-        if plain.kinks:
-            claim, findings = _claim(call, call.x, np.ones(claim.y.shape)), plain
+        plain = _claim(call, call.x, np.ones(claim.y.shape))
+        if (again := self._examined(call, plain)).kinks:
+            claim, findings = plain, again
         by_node: dict[Value, list[Spot]] = defaultdict(list)
         for spot in findings.kinks:
             by_node[call.locate(spot.place)[0]].append(spot)
         for node, spots in by_node.items():
             spot = min(spots, key=lambda one: one.place)
             index = call.locate(spot.place)[1]
-            name = self.names.of(node.inputs[call.operand])
-            if name is None and node.module is not None:
-                name = f"{self.names.of_module(node.module)}, unit "
+            unit = self._unit(node, call.operand, index)
             at, count = float(call.x.flat[spot.place]), findings.n_kinks if index else 1
             slopes = spot.left, spot.right, spot.claimed
-            kink = Kink(
-                call.op.name, name or "its input", index, at, *slopes, node.line, count, node
-            )
+            kink = Kink(call.op.name, unit, index, at, *slopes, node.line, count, node)
             outputs = np.ones(node.shape, bool)
             if findings.elementwise and index and len(spots) == findings.n_kinks:
                 on_kink = claim.spread(np.array([one.place for one in spots]), 1.0)
                 outputs &= on_kink.reshape(call.x.shape) > 0
             self.kinks.append((kink, outputs))
         self._keep_curve("kink", call, claim, findings.kinks[0], findings)
+
+    def _unit(self, node: Value, operand: int, index: Index) -> str:
+        name = self.names.of(node.inputs[operand])
+        if name or not isinstance(node.module, Layer) or len(index) not in (1, 2):
+            return (name or "its input") + subscript(index)
+        example = f" for example {index[0]}" if index[1:] else ""
+        return f"unit {index[-1]} of {self.names.of_module(node.module)}{example}"
 
     def _keep_curve(self, kind: str, call: Call, claim: Claim, spot: Spot, found: Findings) -> None:
         if kind not in self.curves:
@@ -239,9 +240,9 @@ class OpCheck:
 def _claim(call: Call, x: Array, g: Array) -> Claim:
     y = np.asarray(call.forward(x))
     g = np.where(np.isfinite(y), g, 0.0)
-    thorough = call.op.kind == "custom"
+    care = Care.FULL if call.op.kind == "custom" else Care.QUICK  # the test suite covers built-ins
     gradient = call.backward(x, g)
-    return Claim(call.forward, x, y, g, gradient, thorough=thorough)
+    return Claim(call.forward, x, y, g, gradient, care=care)
 
 
 def _is_linear(call: Call, claim: Claim) -> bool:
@@ -252,11 +253,7 @@ def _is_linear(call: Call, claim: Claim) -> bool:
 def _upstream_at(claim: Claim, spot: Spot, findings: Findings) -> float:
     """What to divide by to turn a gradient into a local slope, where one output depends on it."""
     if claim.y.size == 1 or (findings.elementwise and claim.y.size == claim.x.size):
-        return float(
-            np.ravel(fit_to(claim.g, claim.x) if claim.y.size > 1 else claim.g)[
-                spot.place % claim.y.size
-            ]
-        )
+        return float(claim.g.flat[spot.place % claim.y.size])
     return 1.0
 
 
@@ -267,7 +264,9 @@ def _with_transposes(call: Call, claim: Claim) -> Iterator[Array]:
     arguments = [np.array(x)[()] for x in (claim.g, claim.y, *call.with_operand(claim.x))]
     for i, matrix in enumerate(arguments):
         if np.ndim(matrix) > 1:
-            g, out, *inputs = [*arguments[:i], matrix.swapaxes(-1, -2), *arguments[i + 1 :]]
+            given = arguments.copy()
+            given[i] = matrix.swapaxes(-1, -2)
+            g, out, *inputs = given
             with suppress(Exception):  # most of them do not fit the rule at all
                 share = np.asarray(call.op.run_rule(call.operand, g, out, inputs, call.params))
                 if share.shape == claim.x.shape:

@@ -15,21 +15,26 @@ from ...engine.graph import nodes_of
 from ...engine.op import Data
 from ...engine.value import Value
 from ..names import Names
-from .claim import Claim, random_signed, rounding_of
+from .claim import Care, Claim, random_signed, rounding_of
 from .report import GradCheck, Index, Kink, Mismatch, Row, counted, index_of, result_of, subscript
-from .search import Findings, examine, off_the_kink, step_curve
+from .search import Findings, Spot, examine, off_the_kink, step_curve
 from .slopes import EPSILON, Array
 from .subject import Subject, packed, unpacked
 
 _MOST_LEAVES = 12  # more than this are pooled
 # The work of one run of the function, in numbers touched. Recording a node costs about 1,000.
-_CHEAP, _DEAR = 100_000, 1_000_000
+_CHEAP, DEAR = 100_000, 1_000_000
 
 
 class Pass:
-    """One forward and one backward pass, at the subject's own numbers or at `numbers`."""
+    """One forward and one backward pass, at the subject's own numbers or at `numbers`.
 
-    def __init__(self, subject: Subject, numbers: Mapping[Value, Data]) -> None:
+    The elements of a tensor result get random weights, unless they are to be `summed`.
+    """
+
+    def __init__(
+        self, subject: Subject, numbers: Mapping[Value, Data], summed: bool = False
+    ) -> None:
         self.subject, self.numbers = subject, {**subject.point, **numbers}
         self.grads: dict[Value, Data] = {}
         self.error: Exception | None = None
@@ -37,7 +42,8 @@ class Pass:
         with subject.at(numbers):
             self.root = root = subject.call()
             self.y = np.asarray(root.snapshot())
-            g = random_signed(np.random.default_rng(1), root.shape) if root.size > 1 else 1.0
+            plain = summed or root.size == 1
+            g = 1.0 if plain else random_signed(np.random.default_rng(1), root.shape)
             self.g = np.where(np.isfinite(self.y), g, 0.0)
             try:
                 if root.requires_grad:
@@ -66,7 +72,8 @@ class Pass:
         x = packed([self.numbers[leaf] for leaf in leaves])
         gradient = packed([self.grads.get(leaf, np.zeros(leaf.shape)) for leaf in leaves])
         slack = 1e-6 * float(np.nanmax(np.abs(gradient), initial=0.0)) if self.is_narrow else 0.0
-        return Claim(f, x, self.y, self.g, gradient, self.noise, slack, self.work < _DEAR)
+        care = Care.FULL if self.work < _CHEAP else Care.FAIR
+        return Claim(f, x, self.y, self.g, gradient, self.noise, slack, care)
 
 
 class EndToEnd:
@@ -75,7 +82,7 @@ class EndToEnd:
     ) -> None:
         self.first, self.leaves, self.names, self.rng = first, leaves, names, rng
         self.groups = [[leaf] for leaf in leaves]
-        if len(leaves) > (_MOST_LEAVES if first.work < _DEAR else 1):
+        if len(leaves) > (_MOST_LEAVES if first.work < DEAR else 1):
             reached = [leaf for leaf in leaves if leaf in first.grads]
             unreached = [leaf for leaf in leaves if leaf not in first.grads]
             self.groups = [group for group in (reached, unreached) if group]
@@ -101,21 +108,33 @@ class EndToEnd:
             self.groups, self.found, wrong, strict=True
         ):
             for spot in faults.wrong[:1]:
+                spot = self._for_the_sum(group, spot) if there is claim else spot
                 leaf, name, index = self._locate(group, spot.place)
                 cause = "" if report.culprits else self._cause(leaf, spot.claimed)
                 report.mismatches.append(
                     Mismatch(name, index, spot.claimed, spot.numeric, cause, leaf)
                 )
                 self._keep_curve(report, group, there, spot.place)
-            for spot in found.kinks[:1] if not on_kink else ():
+            # Whole numbers with no slope are labels or exponents, and never meant to have one.
+            is_label = set(group) <= self.first.subject.whole and not (
+                found.confirmed and group[0] in self.first.grads
+            )
+            is_label &= not np.nan_to_num(claim.gradient).any()
+            excused = on_kink or is_label
+            for spot in found.kinks[:1] if not excused else ():
+                spot = self._for_the_sum(group, spot)
                 leaf, name, index = self._locate(group, spot.place)
                 at, slopes = float(claim.x[spot.place]), (spot.left, spot.right, spot.claimed)
-                report.kinks.append(Kink(None, name, index, at, *slopes, "", found.n_kinks, leaf))
+                report.kinks.append(
+                    Kink(None, name + subscript(index), index, at, *slopes, "", found.n_kinks, leaf)
+                )
                 self._keep_curve(report, group, claim, spot.place)
-            if not on_kink and any(not np.isfinite(spot.claimed) for spot in found.unsure):
+            if not excused and any(not np.isfinite(spot.claimed) for spot in found.unsure):
                 name = self._locate(group, found.unsure[0].place)[1]
                 report.doubts.append(f"the function is undefined on both sides of {name}")
-            result = result_of(faults.wrong, found.kinks or found.wrong, not found.confirmed)
+            result = result_of(
+                faults.wrong, not is_label and (found.kinks or found.wrong), not found.confirmed
+            )
             what = self._locate(group, 0)[1] if len(group) == 1 else f"{len(group):,} leaves"
             report.rows.append(Row(what, how_sampled(claim, found), result, found.gap))
 
@@ -123,6 +142,14 @@ class EndToEnd:
             sizes = np.nan_to_num(np.abs(claim.gradient), posinf=0.0)
             if sizes.any() or group is self.groups[-1]:
                 self._keep_curve(report, group, claim, int(sizes.argmax()))
+
+    def _for_the_sum(self, group: list[Value], spot: Spot) -> Spot:
+        """The same finding without the random weights, whose slopes a reader can work out."""
+        if self.first.y.size == 1:
+            return spot
+        claim = Pass(self.first.subject, {}, summed=True).claim(group)
+        found = examine(claim, self.rng, singly=1, usable=np.arange(claim.x.size) == spot.place)
+        return [*found.wrong, *found.kinks, spot][0]
 
     def _beside(self) -> list[list[tuple[Claim, Findings]]]:
         x = packed([self.first.numbers[leaf] for leaf in self.leaves])

@@ -55,7 +55,7 @@ class Culprit:
     node: Value | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
-        named = f" ({self.name})" if self.name else ""
+        named = f" ({self.name})" if self.name not in ("", f"input {self.operand}") else ""
         lines = [f"{self.op}: wrong gradient for input {self.operand}{named}"]
         lines.append(f"{self.line}  {self.code}".rstrip())
         if not np.isnan(self.numeric):
@@ -71,7 +71,7 @@ class Kink:
     """A point with no derivative. `op` is None if it shows only end to end, as for an `if`."""
 
     op: str | None
-    name: str  # the unit, or the input
+    unit: str  # such as "x[2]" or "layers.0, unit 3, example 7"
     index: Index
     at: float
     left: float
@@ -81,16 +81,20 @@ class Kink:
     count: int = 1  # how many elements sit on it
     node: Value | None = field(default=None, repr=False, compare=False)
 
-    def __str__(self) -> str:
+    @property
+    def slopes(self) -> str:
         left, right = ("undefined" if np.isnan(x) else number(x) for x in (self.left, self.right))
+        return f"slope {left} on the left, {right} on the right"
+
+    def __str__(self) -> str:
         where = f"{self.op} ({self.line})" if self.op else "the function"
         others = f" (and {self.count - 1:,} more)" if self.count > 1 else ""
         low, high = sorted((self.left, self.right))
         margin = 1e-4 * (high - low)
         odd = self.claimed < low - margin or self.claimed > high + margin
         return (
-            f"{where} has a kink at {self.name}{subscript(self.index)} = {number(self.at)}{others}"
-            f"\n  slope {left} on the left, {right} on the right; backward takes "
+            f"{where} has a kink at {self.unit} = {number(self.at)}{others}"
+            f"\n  {self.slopes}; backward takes "
             f"{number(self.claimed)}{', which is not between them' * odd}"
         )
 
@@ -138,7 +142,6 @@ class GradCheck:
     rows: list[Row] = field(default_factory=list)
     curve: StepCurve | None = None  # for the slope that says most about the verdict
     root: Value | None = None  # the graph that was checked
-    names: dict[Value, str] = field(default_factory=dict)
 
     @property
     def verdict(self) -> Verdict:

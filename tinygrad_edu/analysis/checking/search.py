@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .claim import Claim, Probe, measure
+from .claim import Care, Claim, Probe, measure
 from .slopes import MARGIN, Array, Slopes, Status, extrapolated
 
-_MOST_AT_ONCE = 50_000  # columns of one ladder, which bounds its memory
 _MOST_KEPT = 1000
 
 
@@ -77,14 +76,14 @@ def examine(
     if elementwise or (elementwise is None and _looks_elementwise(claim, rng)):
         findings = Findings(elementwise=True)
         in_use = places[_has_finite_output(claim)[places]]
-        for start in range(0, in_use.size, _MOST_AT_ONCE):
-            part = in_use[start : start + _MOST_AT_ONCE]
-            findings.add(claim, part, measure(claim, part, None))
+        if in_use.size:
+            findings.add(claim, in_use, measure(claim, in_use, None))
         suspects = [*findings.wrong[:1], *findings.kinks[:1], *findings.unsure[:1]]
         alone = [np.arange(claim.x.size) == spot.place for spot in suspects]
+        # One element out of its domain can make the function refuse them all.
+        refused = not findings.confirmed and any(np.isnan(x.numeric) for x in findings.unsure)
         if elementwise or (
-            not findings.unsure
-            and all(claim.moves_alone(one) and claim.moves_alone(~one) for one in alone)
+            not refused and all(claim.moves_alone(one) and claim.moves_alone(~one) for one in alone)
         ):
             return findings
 
@@ -94,7 +93,7 @@ def examine(
         _try_singly(claim, places[np.argsort(-sizes)], findings)
         return findings
     _try_singly(claim, places[~np.isfinite(sizes)][:3], findings)
-    for band in _bands(sizes, claim.thorough):
+    for band in _bands(sizes, claim.care):
         if not findings.wrong:
             _search(claim, places[band], findings, rng)
     if findings.rough and not findings.wrong:
@@ -124,10 +123,10 @@ def _try_singly(claim: Claim, places: Array, findings: Findings) -> None:
             findings.add(claim, place, measure(claim, place, np.ones(1)))
 
 
-def _bands(sizes: Array, thorough: bool) -> list[Array]:
+def _bands(sizes: Array, care: Care) -> list[Array]:
     """Group slopes of like size, so that a large one cannot drown a fault in a small one."""
     usable = np.isfinite(sizes)
-    if not thorough:
+    if care < Care.FULL:
         return [usable] if usable.any() else []
     rank = np.floor(np.log(sizes[usable].max(initial=0.0) / sizes) / np.log(30))
     rank[sizes == 0] = -1
@@ -138,7 +137,7 @@ def _bands(sizes: Array, thorough: bool) -> list[Array]:
 
 def _search(claim: Claim, places: Array, findings: Findings, rng: np.random.Generator) -> None:
     """Try a random direction. If it disagrees, halve it until one element is left to answer."""
-    for _ in range(3 if claim.thorough else 1):
+    for _ in range(3 if claim.care is Care.FULL else 1):
         if places.size < 2:
             _try_singly(claim, places, findings)
             return
@@ -151,8 +150,8 @@ def _search(claim: Claim, places: Array, findings: Findings, rng: np.random.Gene
             return
         findings.rough |= found.status[0] != Status.WRONG
         if found.status[0] == Status.WRONG:  # most faults are everywhere, so first take a guess
-            largest = np.abs(claim.gradient.ravel()[places]).argmax(keepdims=True)
-            _try_singly(claim, places[largest], findings)
+            largest = np.abs(claim.gradient.ravel()[places]).argmax()
+            _try_singly(claim, places[[largest]], findings)
         if not findings.wrong:
             suspect = _narrowed(claim, places, mix, found)
             _try_singly(claim, suspect, findings)
@@ -207,7 +206,7 @@ def step_curve(claim: Claim, place: int, title: str, elementwise: bool = False) 
     places = np.array([place])
     size = abs(float(claim.x.flat[place]))
     probe = Probe(claim, places, None if elementwise else np.ones(1), wide=not 0 < size < 1e-4)
-    steps = 10.0 ** -(np.arange(0, 15.5, 0.5) if claim.thorough else np.arange(1, 14, 2))
+    steps = 10.0 ** -np.arange(0, 15.5, 0.5 if claim.care is Care.FULL else 3)
     down, up, claimed = probe.ladder(-steps)[:, 0], probe.ladder(steps)[:, 0], probe.claimed[0]
     unit = abs(claimed) or probe.unit[0]
     one_sided, central = (np.abs(s / steps - claimed) / unit for s in (up, (up - down) / 2))

@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from ..text import number
-from .claim import Claim, Probe, measure
+from .claim import Care, Claim, Probe, measure
 from .search import Spot
 from .slopes import MARGIN, Array, Status
 
@@ -24,7 +24,7 @@ class Sample:
     def __init__(self, claim: Claim, spot: Spot | None, elementwise: bool = False) -> None:
         self.claim = claim
         n = claim.x.size
-        places = np.random.default_rng(0).permutation(n)[: 12 if claim.thorough else 4]
+        places = np.random.default_rng(0).permutation(n)[: 12 if claim.care is Care.FULL else 4]
         places = np.union1d(places, [spot.place] if spot else places)
         places = places[np.isfinite(claim.x.ravel()[places])]
         if elementwise:

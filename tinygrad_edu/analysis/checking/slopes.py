@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,11 +19,12 @@ CLOSE = 1e-5  # slopes this close, relative to their size, count as equal
 MARGIN = 20  # a claim is wrong only if it lies this many error bars away
 
 # Steps, as multiples of an input's scale. Powers of two add to a float exactly.
-QUICK = 4.0 ** -np.arange(8, 12)
+GLANCES = [4.0 ** -np.arange(first, first + 4) for first in (8, 12, 4)]
 NEAR = 4.0 ** -np.arange(1, 27)
 WIDE = 4.0 ** -np.arange(-2, 27)
 
 _LARGEST_ROUNDING = 1e-4  # a function that moves in larger jumps than this is a real staircase
+_IN_FLOAT32 = 2.0**36  # rounding in float32 over that in float64, with room for it to grow
 
 
 class Status(IntEnum):
@@ -43,6 +44,7 @@ class Slopes:
     numeric: Array  # the better known of the two
     error: Array
     step: Array  # the step that it was measured at
+    jumpy: Array  # whether wider steps might see a term that these are too fine for
 
     def take(self, where: Array, other: Slopes, chosen: Array) -> None:
         """Replace the columns `where[chosen]` with the `chosen` columns of `other`."""
@@ -67,12 +69,23 @@ def matches(changes: Array, steps: Array, claimed: Array, tolerance: Array) -> A
     return np.asarray((np.abs(slopes - claimed) + spread < tolerance).any(axis=0))
 
 
-def _one_side(changes: Array, steps: Array, noise: Array) -> tuple[Array, Array, Array]:
-    """The best slope that the ladder offers, its error, and its step."""
+class _Side(NamedTuple):
+    slope: Array  # inf if the function is vertical or jumps, and nan if it is undefined
+    error: Array
+    step: Array
+    rounding: Array  # what the finest steps show of it
+    jumps: Array  # whether a smooth stretch ends all at once, at some step
+
+
+def _one_side(changes: Array, steps: Array, noise: Array) -> _Side:
+    """The best slope that the ladder offers."""
     slopes, spread = extrapolated(changes, steps)
     h = np.abs(steps[3:, None])
     # At the finest steps nothing but rounding is left, so they show how much of it there is.
-    rounding = np.nan_to_num(spread[-4:] * h[-4:], nan=0.0, posinf=0.0).max(axis=0)
+    unevenness = np.nan_to_num(spread * h, nan=0.0, posinf=0.0)
+    rounding = unevenness[-4:].max(axis=0)
+    finer = np.maximum(np.maximum.accumulate(unevenness[::-1])[::-1], noise)
+    jumps = (unevenness[:-1] > 1e4 * finer[1:]).any(axis=0)
     spread[:-1] = np.maximum(spread[:-1], spread[1:])
     error = spread + 3 * np.maximum(noise, rounding) / h + 8 * EPSILON * np.abs(slopes)
     error[np.isnan(error)] = np.inf
@@ -88,7 +101,7 @@ def _one_side(changes: Array, steps: Array, noise: Array) -> tuple[Array, Array,
     quotients = (changes / steps[:, None])[-16:-2]
     steep = (quotients[1:] / quotients[:-1] > 1.02).all(axis=0)
     slope = np.where(steep, np.inf * quotients[-1], np.where(np.isinf(least), np.nan, slope))
-    return slope, np.where(steep, np.inf, least), h[best, 0]
+    return _Side(slope, np.where(steep, np.inf, least), h[best, 0], rounding, jumps)
 
 
 def judge(
@@ -100,32 +113,53 @@ def judge(
     """
     moves = np.abs(np.concatenate([down, up]))
     least_move = np.where(moves > 0, moves, np.inf).min(axis=0)
-    is_rounding = least_move < np.maximum(_LARGEST_ROUNDING, noise * 2**30)  # 2**30: in float32
+    stands_still = (down[-1] == 0) | (up[-1] == 0)
+    is_rounding = stands_still & (least_move < np.maximum(_LARGEST_ROUNDING, noise * _IN_FLOAT32))
     seen_noise = np.maximum(noise, np.where(is_rounding, least_move, 0.0))
-    left, left_error, left_step = _one_side(down, -steps, seen_noise)
-    right, right_error, right_step = _one_side(up, steps, seen_noise)
+    left, right = _one_side(down, -steps, seen_noise), _one_side(up, steps, seen_noise)
+    best = _Side(*np.where(left.error < right.error, left, right))
 
-    use_left = left_error < right_error
-    numeric, error = np.where(use_left, left, right), np.minimum(left_error, right_error)
-    size = np.fmax(np.abs(left), np.abs(right))
-    apart = np.abs(left - right) > MARGIN * (left_error + right_error) + CLOSE * size
-    fits_left = matches(down, -steps, claimed, tolerance)
-    fits_right = matches(up, steps, claimed, tolerance)
-    within = np.abs(numeric - claimed) <= MARGIN * error + tolerance
+    # A side that lies flat shows the slope to be small only as far out as the other does too.
+    first_move = np.where(np.fmax(np.abs(down), np.abs(up)) > 0, steps[:, None], steps[0]).min(
+        axis=0
+    )
+    is_flat = np.abs(best.slope) <= 5 * best.error
+    best = best._replace(error=np.maximum(best.error, is_flat * seen_noise / first_move))
+
+    gap, size = np.abs(best.slope - claimed), np.fmax(np.abs(left.slope), np.abs(right.slope))
+    within = gap <= MARGIN * best.error + tolerance
+    apart = np.abs(left.slope - right.slope) > MARGIN * (left.error + right.error) + CLOSE * size
+
+    # Fine steps miss a term that moves in jumps of rounding. Coarse ones see it, but roughly.
+    jumpy = left.jumps & right.jumps & ~apart
+    roughly = np.where(jumpy, np.minimum(gap, np.abs(claimed)) / 100, 0)
+    fits_left = matches(down, -steps, claimed, np.fmax(tolerance, roughly))
+    fits_right = matches(up, steps, claimed, np.fmax(tolerance, roughly))
+    # One side alone may fit only because it has passed a kink, so the other must not object.
+    other = _Side(*np.where(fits_left, right, left))
+    objects = np.abs(other.slope - claimed) > MARGIN * other.error + np.abs(claimed) / 100
+    objects = (objects & ~jumpy) | apart | np.isinf(size)
+    fits = (fits_left & fits_right) | ((fits_left | fits_right) & ~objects)
 
     # A claim of zero is right on the tread of a staircase, however the stairs climb further off.
     tread = (steps[:, None] * ((down == 0) | (up == 0))).max(axis=0)
     on_tread = (claimed == 0) & (down[-1] == 0) & (up[-1] == 0) & (least_move > 100 * noise)
     on_tread &= np.isfinite(least_move) & ((tread > 1e-6) | (least_move > _LARGEST_ROUNDING))
 
-    fits = (fits_left | np.isnan(left)) & (fits_right | np.isnan(right)) & (fits_left | fits_right)
+    # As with sin at 1e15, the function may swing from one float to the next.
+    swing = np.fmax.reduce(moves, axis=0, initial=0.0)
+    too_fast = (best.rounding > 1e-4 * swing + np.minimum(1e6 * noise, _LARGEST_ROUNDING)) & (
+        np.abs(claimed) * steps[-7] > best.rounding
+    )
+
     confirmed = fits | on_tread
-    kink = apart | np.isinf(size) | (~within & (fits_left | fits_right))
+    kink = np.isinf(size) | (apart & ~too_fast)
     status = np.select(
-        [confirmed, kink, np.isinf(error), within],
+        [confirmed, kink, np.isinf(best.error) | too_fast, within],
         [Status.AGREES, Status.KINK, Status.UNSURE, Status.AGREES],
         Status.WRONG,
     )
     overruled = confirmed & (apart | ~within)
-    numeric, error = np.where(overruled, claimed, numeric), np.where(overruled, tolerance, error)
-    return Slopes(status, left, right, numeric, error, np.where(use_left, left_step, right_step))
+    numeric = np.where(overruled, claimed, best.slope)
+    error = np.where(overruled, tolerance / 2, np.where(too_fast, np.inf, best.error))
+    return Slopes(status, left.slope, right.slope, numeric, error, best.step, jumpy)

@@ -6,6 +6,7 @@ import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -19,20 +20,26 @@ from ...engine.ops.layout import flatten, join
 from ...engine.ops.noise import rewinding_noise
 from ...engine.source import SourceLine, user_frame
 from ...engine.value import Value, as_value, next_serial
+from ...nn import Module
 from .calls import in_float64
 
 _STATE = ("raw", "raw_grad", "grad_state", "hooks", "op")
 
 
+def named_by(f: Callable[..., Any]) -> list[Any]:
+    """`f` itself, and the things outside it that its code names."""
+    named = [f, getattr(f, "__self__", None)]
+    with suppress(TypeError, ValueError):  # not every callable is a plain function
+        variables = inspect.getclosurevars(f)
+        named += [*variables.nonlocals.values(), *variables.globals.values()]
+    return named
+
+
 @contextmanager
 def random_state_kept(f: Callable[..., Any]) -> Iterator[None]:
     """Put back NumPy's and Python's random state, and that of the generators that `f` names."""
-    named: list[Any] = []
-    with suppress(TypeError, ValueError):  # not every callable is a plain function
-        variables = inspect.getclosurevars(f)
-        named = [*variables.nonlocals.values(), *variables.globals.values()]
     with ExitStack() as undo:
-        for source in [np.random, random, *named]:
+        for source in [np.random, random, *named_by(f)]:
             if isinstance(source, np.random.Generator):
                 undo.callback(setattr, source.bit_generator, "state", source.bit_generator.state)
             elif source is np.random or isinstance(source, np.random.RandomState):
@@ -40,6 +47,35 @@ def random_state_kept(f: Callable[..., Any]) -> Iterator[None]:
             elif source is random or type(source) is random.Random:
                 undo.callback(source.setstate, source.getstate())
         yield
+
+
+def values_in(thing: Any) -> Iterator[Value]:
+    """The Values that `thing` is or holds, in modules, lists, tuples and dicts."""
+    met: set[int] = set()
+    stack = [thing]
+    while stack:
+        if id(thing := stack.pop()) in met:
+            continue
+        met.add(id(thing))
+        if isinstance(thing, Value):
+            yield thing
+        elif isinstance(thing, Module):
+            yield from thing.parameters()
+        elif isinstance(thing, list | tuple | dict):
+            stack += reversed(thing.values() if isinstance(thing, dict) else thing)
+
+
+def _kind_of(given: Any) -> str:
+    """NumPy's letter for the kind of numbers in an input, or "O" for one to pass on as it is."""
+    if (
+        holds_values(given)
+        or isinstance(given, Module)
+        or (isinstance(given, dict) and list(values_in(given)))
+    ):
+        return "O"
+    to_numbers(given)  # it refuses what is no number
+    kind: str = np.asarray(given).dtype.kind
+    return "f" if kind == "O" else kind
 
 
 def argument_names(f: Callable[..., Any], n: int) -> list[str]:
@@ -64,33 +100,31 @@ def as_one_value(result: Any) -> Value:
 class Subject:
     """`f` with its inputs. Every Value older than the check is a leaf to it, and can be nudged."""
 
-    def __init__(self, f: Callable[..., Any], inputs: Sequence[Any]) -> None:
-        self.f, self.given = f, inputs
-        self.inputs = [self._wrapped(i, whole_as_constant=False) for i in range(len(inputs))]
+    def __init__(self, f: Callable[..., Any], given: Sequence[Any]) -> None:
+        self.f, self.given = f, given
+        self.inputs: list[Any] = []
         self.start = next_serial()
         self.point: dict[Value, Data] = {}  # the numbers of each leaf, in float64
         self.cuts: list[tuple[Value, str]] = []  # where numbers left the graph, and how
+        self.whole: set[Value] = set()  # the inputs that were given as integers
         self.only_selects: set[Value] = set()  # masks, labels and indices
         self._found: dict[Value, list[Any]] = {}
         self._written: list[tuple[Any, Any]] = []
+        for value in values_in(named_by(f)):  # `f` may begin by clearing their gradients
+            self._remember(value)
 
-    def _wrapped(self, i: int, whole_as_constant: bool) -> Any:
-        given = self.given[i]
-        if holds_values(given):
-            return given
-        name, kind = argument_names(self.f, i + 1)[i], np.result_type(to_numbers(given)).kind
-        if kind == "b" or (whole_as_constant and np.asarray(given).dtype.kind in "iu"):
-            return given
-        return Value(in_float64(to_numbers(given)), name)
-
-    def keep(self, value: Value) -> None:
-        """Remember how an older Value was found."""
-        if value.serial < self.start and value not in self._found:
+    def _remember(self, value: Value) -> None:
+        if value not in self._found:
             self._found[value] = [getattr(value, name) for name in _STATE]
-            self.point[value] = in_float64(value.snapshot())
             for array in (value.raw, value.raw_grad):
                 if isinstance(array, np.ndarray) and array.flags.writeable:
                     self._written.append((array, array.copy()))
+
+    def keep(self, value: Value) -> None:
+        """Take an older Value as a leaf, and remember how it was found."""
+        if value.serial < self.start and value not in self.point:
+            self._remember(value)
+            self.point[value] = in_float64(value.snapshot())
 
     def restore(self) -> None:
         for value, state in self._found.items():
@@ -103,18 +137,29 @@ class Subject:
 
     def explore(self, wrt: Sequence[Value]) -> None:
         """Run `f` once, to find every Value that it touches, even behind `.data` or `detach`."""
-        try:
-            self._explore(wrt)
-        except (TypeError, IndexError):  # whole numbers may be meant as an index or a size
-            retry = [self._wrapped(i, whole_as_constant=True) for i in range(len(self.given))]
-            if all(
-                holds_values(a) == holds_values(b) for a, b in zip(retry, self.inputs, strict=True)
-            ):
-                raise
-            self.close()
-            self.inputs, self.start, self.point, self.cuts = retry, next_serial(), {}, []
-            self._found, self._written = {}, []
-            self._explore(wrt)
+        kinds = [_kind_of(x) for x in self.given]
+        names = argument_names(self.f, len(kinds))
+        integers = [i for i, kind in reversed(list(enumerate(kinds))) if kind in "iu"]
+        first_error = None
+        # Integers are numbers like any other, unless `f` needs them as an index or a size.
+        for plain in (
+            chosen for n in range(len(integers) + 1) for chosen in combinations(integers, n)
+        ):
+            self.inputs = [
+                Value(in_float64(to_numbers(x)), names[i])
+                if kinds[i] in "fiu" and i not in plain
+                else x
+                for i, x in enumerate(self.given)
+            ]
+            self.whole = {self.inputs[i] for i in integers if i not in plain}
+            self.start, self.point, self.cuts = next_serial(), {}, []
+            try:
+                return self._explore(wrt)
+            except (TypeError, IndexError) as error:
+                first_error = first_error or error
+                self.close()
+        assert first_error is not None
+        raise first_error
 
     def _explore(self, wrt: Sequence[Value]) -> None:
         seen: set[Value] = set()
@@ -131,21 +176,23 @@ class Subject:
             keep_behind(value)
             if how == "backward()":
                 for node in nodes_of(value):
-                    self.keep(node)
+                    if node.serial < self.start:
+                        self._remember(node)
             elif how != ".grad":
                 frame = user_frame()
                 self.cuts.append(
                     (value, f"{how} ({SourceLine(frame.f_code.co_filename, frame.f_lineno)})")
                 )
 
-        for given in filter(holds_values, [*self.inputs, *wrt]):
-            keep_behind(as_one_value(given))
+        for value in values_in([*self.inputs, *wrt]):
+            self.keep(value)
         with rewinding_noise(), switched(recording=True, on_read=on_read):
             root = as_one_value(self.f(*self.inputs))
         keep_behind(root)
         self.close()
 
-        selecting, carrying = set(), {root}
+        selecting: set[Value] = set()
+        carrying = {root}
         for node in reversed(nodes_of(root, since=self.start)):
             if node.op is None or node.serial < self.start:
                 continue
@@ -193,4 +240,4 @@ def unpacked(leaves: Sequence[Value], x: Any) -> dict[Value, Data]:
 
 
 def packed(parts: Sequence[Data]) -> Any:
-    return np.concatenate([np.ravel(part) for part in parts] or [[]], dtype=float)
+    return np.concatenate([np.ravel(part) for part in parts], dtype=float)
