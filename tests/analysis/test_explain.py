@@ -39,6 +39,12 @@ def test_a_weight_reads_as_the_delta_rule():
     assert "y[0] · (1 - y[0]) · 2 · (y[0] - t[0]) · 0.5" in str(last)
 
 
+def test_a_lone_perceptron_has_the_delta_rule_too():
+    unit = nn.Perceptron(2, "sigmoid", weights=[1, -0.5])
+    text = str(tg.explain(nn.mse(unit([1, 2]), 1), unit.weight, index=1))
+    assert "= δ · x[1]" in text and "δ = y · (1 - y) · 2 · (y - 1)" in text
+
+
 def test_an_element_taken_afterwards_is_that_element():
     model, error = mazur()
     expected = tg.explain(error, model.layers[0].weight, index=(1, 0)).total
@@ -133,6 +139,12 @@ def test_a_deep_chain_with_more_paths_than_can_be_printed():
     explanation = tg.explain(y, x, paths=1)
     assert (explanation.total, explanation.n_paths) == (1, 2**15_000)
     assert "about 2.8e4515 paths" in str(explanation)
+
+
+def test_a_long_sum_does_not_hide_the_factors_that_matter():
+    x = Value(2.0)
+    (path,) = tg.explain(sum([x.sin(), *range(5000)]) * 3, x).paths
+    assert [f.formula.text for f in path.factors] == ["3", "[5,001 factors]", "cos(x)"]
 
 
 def test_a_batch_too_large_to_search_still_adds_up():

@@ -97,7 +97,7 @@ CASES = {
     "healthy": (lambda: nn.MLP(6, [16, 16, 3], "relu", seed=0), []),
     "ten sigmoids": (lambda: nn.MLP(6, [8] * 9 + [3], "sigmoid", seed=0), ["vanishing"]),
     "small weights": (lambda: nn.MLP(6, [8] * 4 + [3], init=normal(0.01), seed=0), ["vanishing"]),
-    "large weights": (lambda: nn.MLP(6, [16] * 7 + [3], "relu", init="normal", seed=0), ["exploding"]),
+    "too large": (lambda: nn.MLP(6, [16] * 7 + [3], "relu", init="normal", seed=0), ["exploding"]),
     "all dead": (lambda: with_bias(-50), ["dead"]),
     "most dead": (lambda: with_bias(-50, slice(12)), ["dead"]),
     "saturated": (lambda: nn.MLP(6, [16, 3], init=normal(5), seed=0), ["saturated"]),
@@ -204,6 +204,14 @@ class Residual(nn.Module):
 def test_residual_blocks_with_dropout_are_healthy(last_init):
     flow = flow_of(Residual(last_init))
     assert flow.findings == [] and len(flow.layers) == 14
+
+
+def test_copies_are_still_copies_after_rounding_but_chance_makes_none():
+    model = nn.MLP(6, [8, 3], init=lambda shape, _: np.full(shape, 0.1))
+    model.layers[0].weight.data *= 1 + 1e-15 * np.arange(48).reshape(8, 6)
+    assert flow_of(model).layers[0].copies == 7
+    wide = nn.MLP(1, [2000, 3], seed=0, dtype="float32")
+    assert kinds(wide, x=X[:, :1]) == []
 
 
 def test_zero_output_weights_are_healthy():

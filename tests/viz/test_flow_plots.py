@@ -43,6 +43,12 @@ def test_over_time_every_layer_is_on_one_scale():
     assert axes[1].get_ylim() == axes[4].get_ylim() and axes[1].get_ylim()[0] < min(first)
 
 
+def test_a_long_list_is_one_network_over_time():
+    flows = [flow_of(network("tanh"))] * 7
+    assert "epochs" in tg.draw(flows).svg()
+    assert "run 7" in tg.draw(flows, over_time=False).svg()
+
+
 def test_a_history_without_flow_says_how_to_get_one():
     history = tg.fit(network("relu"), X, Y, loss=nn.cross_entropy, epochs=1)
     with pytest.raises(ValueError, match="record_flow=True"):

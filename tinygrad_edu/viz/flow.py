@@ -21,11 +21,14 @@ Flows = GradientFlow | Sequence[GradientFlow] | Mapping[Any, GradientFlow]
 _MOST_LINES = 10  # layers in a plot over time
 
 
-def draw_flow(flows: Flows, *, title: str | None = None) -> Plot:
+def draw_flow(flows: Flows, *, over_time: bool | None = None, title: str | None = None) -> Plot:
     """The gradient at each layer, what changes it there, the outputs, and the idle units.
 
-    A list or a dict of flows compares networks; a dict's keys name them.
+    A list or a dict of flows compares networks; a dict's keys name them. `over_time` reads a
+    list as one network's epochs instead, which is the default for a list of more than six.
     """
+    if over_time or (over_time is None and isinstance(flows, list) and len(flows) > 6):
+        return draw_flow_over_time(flows, title=title)
     named = by_name(flows)
     if not all(isinstance(flow, GradientFlow) for flow in named.values()):
         raise TypeError("draw_flow takes what gradient_flow returns, or a list or dict of those")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
 
+from ...engine import ops
 from ...engine.graph import BackwardPass
 from ...engine.value import Value
 from ..formula import Formula, latex_text
@@ -69,15 +71,11 @@ def _explained(found: PathMap, n_shown: int | None) -> Explanation:
     total = float(np.ravel(record.grads[w])[place]) if w in record.grads else 0.0
     routes = found.largest(n_shown or (_ALL_UP_TO if found.n_paths <= _ALL_UP_TO else _LARGEST))
     symbols = Symbols(record, w)
-    routes_shown = [[step for step in x if not symbols.is_skipped(step.node)] for x in routes]
-    visible = {
-        step.node
-        for steps in routes_shown
-        for step in (steps if len(steps) <= _LONGEST else steps[:_ENDS] + steps[-_ENDS:])
-    }
+    routes_shown = [_grouped([s for s in x if not symbols.is_skipped(s.node)]) for x in routes]
+    visible = {group[0].node for groups in routes_shown for group in groups if not group[1:]}
     for node in sorted(visible, key=lambda node: node.serial):
         symbols.of(node)  # so that u1, u2, ... count along the forward pass
-    paths = [_path(found, symbols, steps) for steps in routes_shown]
+    paths = [_path(found, symbols, groups) for groups in routes_shown]
 
     gradient = symbols.gradient(found.start)
     rule = delta_rule(found, symbols, gradient)
@@ -97,31 +95,41 @@ def _explained(found: PathMap, n_shown: int | None) -> Explanation:
     )
 
 
-def _path(found: PathMap, symbols: Symbols, steps: list[Step]) -> Path:
-    steps = [
-        step._replace(slope=share_at(step.node, step.i, step.j, step.k))
-        if is_product(step.node, step.i)
-        else step
-        for step in steps
-    ]
+def _grouped(steps: list[Step]) -> list[list[Step]]:
+    """The steps of each factor. A long path merges its runs of additions, and then its middle."""
+    groups = [[step] for step in steps]
+    if len(groups) > _LONGEST:
+        groups = []
+        for adds, run in groupby(steps, lambda step: step.node.op is ops.add):
+            together = list(run)
+            groups += [together] if adds else [[step] for step in together]
+    if len(groups) > _LONGEST:
+        groups[_ENDS:-_ENDS] = [list(chain.from_iterable(groups[_ENDS:-_ENDS]))]
+    return groups
 
-    def written(part: list[Step]) -> list[Factor]:
-        factors = []
-        for step in part:
-            name = partial(symbols.element(step.target), symbols.element(step.source))
-            factors += [*_hook(found, step.target), Factor(name, symbols.slope(step), step.slope)]
-        return factors
 
-    if len(steps) <= _LONGEST:
-        factors = written(steps)
-    else:
-        middle = steps[_ENDS:-_ENDS]
-        name = partial(symbols.element(middle[0].target), symbols.element(middle[-1].source))
-        words = f"{len(middle):,} more factors"
-        folded = Factor(name, Formula(f"[{words}]", rf"\text{{[{words}]}}"), _along(found, middle))
-        factors = [*written(steps[:_ENDS]), folded, *written(steps[-_ENDS:])]
+def _path(found: PathMap, symbols: Symbols, groups: list[list[Step]]) -> Path:
+    factors, whole = [], []
+    for group in groups:
+        steps = [
+            step._replace(slope=share_at(step.node, step.i, step.j, step.k))
+            if is_product(step.node, step.i)
+            else step
+            for step in group
+        ]
+        whole += steps
+        first, words = steps[0], f"{len(steps):,} factors"
+        name = partial(symbols.element(first.target), symbols.element(steps[-1].source))
+        if steps[1:]:
+            merged = Formula(f"[{words}]", rf"\text{{[{words}]}}")
+            factors.append(Factor(name, merged, _along(found, steps)))
+        else:
+            factors += [
+                *_hook(found, first.target),
+                Factor(name, symbols.slope(first), first.slope),
+            ]
     at_w = _hook(found, found.start)
-    return Path(factors + at_w, _along(found, steps) * math.prod(x.value for x in at_w))
+    return Path(factors + at_w, _along(found, whole) * math.prod(x.value for x in at_w))
 
 
 def _hook(found: PathMap, element: Element) -> list[Factor]:

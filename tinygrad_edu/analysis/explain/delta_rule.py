@@ -47,7 +47,8 @@ def delta_rule(paths: PathMap, symbols: Symbols, gradient: Formula) -> list[Equa
     if not formulas or not (onward or element[0] is paths.record.root):
         return [weight]
     delta = literal(_gradient(paths, unit))
-    return [weight, [symbols.blame(unit), multiplied(formulas), multiplied(numbers), delta]]
+    worked = [multiplied(numbers)] if numbers[1:] or onward else []
+    return [weight, [symbols.blame(unit), multiplied(formulas), *worked, delta]]
 
 
 def _enters_a_sum(step: Step) -> bool:

@@ -34,11 +34,11 @@ def links(node: Value, i: int, places: list[int], g: Data) -> tuple[Links, bool]
     if not node.shape and not x.shape:
         return [(0, 0, share_of(node, i, 1.0))], True
     if op.kind == "layout" and op is not ops.scatter:
-        return _one_source_each(moved_from(node, i), places, np.ones(node.shape))
+        return _one_source_each(moved_from(node, i), places, 1.0, g)
     if is_elementwise(node, i):
         sources = np.broadcast_to(positions(x.shape), node.shape)
         slopes = unfitted_share(node, i, np.ones(node.shape) if node.shape else 1.0)
-        return _one_source_each(sources, places, slopes)
+        return _one_source_each(sources, places, slopes, g)
     if is_product(node, i):
         fan_out = max(node.size * _summed_length(node) // x.size, 1)
         kept = places[: max(MOST_LINKS // fan_out, 1)]
@@ -100,11 +100,16 @@ def is_product(node: Value, i: int) -> bool:
     return node.op is ops.matmul or (node.op is ops.linear and i < 2)
 
 
-def _one_source_each(sources: Array, places: list[int], slopes: Data) -> tuple[Links, bool]:
-    flat = np.ravel(sources)
+def _one_source_each(
+    sources: Array, places: list[int], slopes: Data, g: Data
+) -> tuple[Links, bool]:
+    flat, slopes = np.ravel(sources), np.broadcast_to(slopes, sources.shape).ravel()
     targets = np.flatnonzero(flat == places[0] if len(places) == 1 else np.isin(flat, places))
-    slopes = np.broadcast_to(slopes, sources.shape).ravel()[targets]
-    return zip(flat[targets].tolist(), targets.tolist(), slopes.tolist(), strict=True), True
+    kept = targets
+    if len(targets) > MOST_LINKS:
+        kept = targets[np.argsort(-np.abs(slopes * np.ravel(g))[targets])[:MOST_LINKS]]
+    found = zip(flat[kept].tolist(), kept.tolist(), slopes[kept].tolist(), strict=True)
+    return found, len(kept) == len(targets)
 
 
 def _one_target_each(node: Value, i: int, places: list[int]) -> Links:

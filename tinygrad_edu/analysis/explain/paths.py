@@ -53,6 +53,7 @@ class PathMap:
         self.is_complete = True  # false if tensors were too large to follow every element
         self.hook_factors = _hook_factors(record)
         self._arrivals: dict[Value, dict[int, _Arrivals]] = {}
+        self._users: dict[Value, dict[Value, None]] = defaultdict(dict)
         if start[0] in record.grads:
             self._arrivals[start[0]] = {start[1]: _Arrivals([], 1, 0.0)}
         for node in record.nodes:
@@ -67,6 +68,7 @@ class PathMap:
                 continue
             found, all_found = links(node, i, list(before), self.record.grads[node])
             self.is_complete &= all_found
+            self._users[source][node] = None
             for j, k, slope in found:
                 step, arrivals = Step(node, k, i, j, slope), here[k]
                 arrivals.steps.append(step)
@@ -91,11 +93,10 @@ class PathMap:
 
     def steps_from(self, element: Element) -> list[Step]:
         node, place = element
-        users = (x for x in self._arrivals if any(source is node for source in x.inputs))
         return [
             step
-            for user in users
-            for _, arrivals in sorted(self._arrivals[user].items())
+            for user in self._users[node]
+            for _, arrivals in sorted(self._arrivals.get(user, {}).items())
             for step in arrivals.steps
             if step.j == place and user.inputs[step.i] is node
         ]

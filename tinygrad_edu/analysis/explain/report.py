@@ -91,26 +91,23 @@ class Explanation:
 
     def latex(self) -> str:
         """An `aligned` environment, for maths mode with the amsmath package."""
-        lines = [rf"&{self.gradient.latex}\text{{: {self._heading()}}}"]
+        parts = [[rf"&{self.gradient.latex}\text{{: {self._heading()}}}"], []]
         equations = [" = ".join(side.latex for side in x) for x in self.definitions]
         while equations:
             n = 3 if sum(map(len, equations[:3])) < 240 else 1
-            lines.append("&" + r",\qquad ".join(equations[:n]))
+            parts[-1].append("&" + r",\qquad ".join(equations[:n]))
             equations = equations[n:]
         if self.delta_rule:
-            lines.append(r"&\textbf{The delta rule}")
-            for left, *sides in self.delta_rule:
-                lines += [f"{'' if n else left.latex} &= {x.latex}" for n, x in enumerate(sides)]
+            parts += [[r"&\textbf{The delta rule}"], *map(_aligned, self.delta_rule)]
         if self._shown():
-            lines.append(rf"&\textbf{{{self._shown()}}}")
+            parts.append([rf"&\textbf{{{self._shown()}}}"])
         for n, path in enumerate(self.paths, 1):
-            rows = [_typeset_product(row) for row in path.rows()] or ["1"]
-            rows[-1] += f" = {literal(path.value).latex}"
-            lines += [rf"\text{{path {n}}} &= {rows[0]}", *(f"&= {row}" for row in rows[1:])]
-        lines += [rf"&\text{{{x}}}" for note in self.notes for x in textwrap.wrap(note, 80)]
-        left, *sides = self._sum()
-        lines.append(f"{left.latex} &= {' = '.join(x.latex for x in sides)}")
-        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+            rows = [Formula("", _typeset_product(row)) for row in path.rows()]
+            parts.append(_aligned([Formula("", rf"\text{{path {n}}}"), *rows, literal(path.value)]))
+        parts += [[rf"&\text{{{x}}}" for x in textwrap.wrap(note, 80)] for note in self.notes]
+        parts.append(_aligned(self._sum()))
+        body = " \\\\[1em]\n".join(" \\\\\n".join(lines) for lines in parts if lines)
+        return f"\\begin{{aligned}}\n{body}\n\\end{{aligned}}"
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
@@ -142,13 +139,21 @@ def _stacked(equation: Equation) -> str:
     return f"  {left} = " + f"\n  {' ' * len(left)} = ".join(sides)
 
 
+def _aligned(equation: Equation) -> list[str]:
+    """A line of LaTeX for each side that says something new. The result shares the last one."""
+    left, *sides = dict.fromkeys(side.latex for side in equation)
+    sides[-2:] = [" = ".join(sides[-2:])]
+    return [f"{'' if n else left} &= {side}" for n, side in enumerate(sides)]
+
+
 def _path_text(path: Path) -> str:
     """Each factor's name, formula and value: in a column, or in a row if those get too wide."""
     rows, result = [[x.text for x in row] for row in path.rows()], f"  = {literal(path.value)}"
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     if sum(widths) + 3 * len(widths) < _WIDTH:
         lines = [" · ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*(f"  {'=' if n else ' '} {x}" for n, x in enumerate(lines)), result])
+        lines = list(dict.fromkeys([*lines, literal(path.value).text]))
+        return "\n".join(f"  {'=' if n else ' '} {x}" for n, x in enumerate(lines))
     wide = [max(map(len, row)) for row in rows]
     lines = [
         f"  {'·' if n else ' '} {x.name.text:{wide[0]}} = {x.formula.text:{wide[1]}} = "

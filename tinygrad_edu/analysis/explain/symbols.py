@@ -10,7 +10,7 @@ import numpy as np
 from ...engine import ops
 from ...engine.graph import BackwardPass
 from ...engine.value import Value
-from ...nn import ACTIVATIONS
+from ...nn import ACTIVATIONS, Perceptron
 from ..formula import (
     Binding,
     Formula,
@@ -216,11 +216,18 @@ def _textbook_letters(record: BackwardPass) -> dict[Value, str]:
         letters |= {node: f"z{n}", weights: f"W{n}", **dict.fromkeys(bias, f"b{n}")}
         if x.op is None:
             letters.setdefault(x, "x")
+    in_units = [node for node in record.nodes if node.op and isinstance(node.module, Perceptron)]
+    if not sums and len({node.call for node in in_units}) == 1:  # a lone unit needs no numbering
+        for node in in_units:
+            if node.op is ops.matmul and node.inputs[0].op is None:
+                letters[node.inputs[0]] = "x"
+        sums = [node for node in in_units if node.op in (ops.matmul, ops.add)]
+        letters |= dict.fromkeys(sums[-1:], "z")
     for node in record.nodes:
         if node.op is None or not node.inputs or node in letters:
             continue
         first, last = letters.get(node.inputs[0], ""), node.inputs[-1]
-        is_output = first in (f"z{len(layers)}", "y")
+        is_output = first in (f"z{len(layers) or ''}", "y")
         if node.op.name in ACTIVATIONS and first.startswith("z"):
             letters[node] = "y" if is_output else f"h{first[1:]}"
         elif is_output and last.op is None and (node.op is ops.sub or "entropy" in node.op.name):

@@ -84,11 +84,7 @@ def _disconnected(paths: list[str], recorded: bool) -> Finding | None:
 
 def _symmetric(layers: list[Evidence]) -> Finding | None:
     # Output units have targets of their own to tell them apart, so they may start equal.
-    sick = [
-        x
-        for x in layers
-        if x.is_hidden and x.layer.copies and (x.stay_copies or x.layer.activation != "identity")
-    ]
+    sick = [x for x in layers if x.is_hidden and (x.stay_copies or _starts_alike(x.layer))]
     if not sick:
         return None
     worst = max(sick, key=lambda x: (x.stay_copies, x.layer.copies))
@@ -105,6 +101,11 @@ def _symmetric(layers: list[Evidence]) -> Finding | None:
         f"{worst.layer.name} do the work of {different}. {fate}",
         "Start from random weights, as the default initialisation does.",
     )
+
+
+def _starts_alike(layer: LayerFlow) -> bool:
+    """Among many units a few match by chance, and a residual branch may well end in zeros."""
+    return layer.copies > 0.05 * layer.units and layer.activation != "identity"
 
 
 def _dead(layers: list[Evidence]) -> Finding | None:
@@ -142,7 +143,9 @@ def _too_many_dead(x: Evidence) -> bool:
 
 
 def _off_by_chance(x: Evidence) -> bool:
-    few = x.examples < ENOUGH_EXAMPLES and (x.examples * x.layer.units < ENOUGH_OUTPUTS or x.input_is_zero)
+    few = x.examples < ENOUGH_EXAMPLES and (
+        x.examples * x.layer.units < ENOUGH_OUTPUTS or x.input_is_zero
+    )
     return x.layer.dead == 1 and few and not x.held_off
 
 

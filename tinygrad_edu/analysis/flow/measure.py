@@ -182,13 +182,15 @@ def _copies(found: FoundLayer, deltas: Array) -> tuple[int, bool]:
     rows = [row for part in parts if part is not None for row in part]
     if len(rows) != deltas.shape[1]:
         return 0, False
-    first: dict[bytes, int] = {}
-    originals = [first.setdefault((row + 0.0).tobytes(), i) for i, row in enumerate(rows)]
-    if len(first) == len(rows) or not all(np.isfinite(row).all() for row in rows):
+    if len({len(row) for row in rows}) > 1:
         return 0, False
-    rounding = np.finfo(found.sites[0].z.dtype).eps
-    same = np.allclose(deltas, deltas[:, originals], rtol=rounding**0.5, atol=rounding)
-    return len(rows) - len(first), bool(same)
+    rounding = np.finfo(found.sites[0].z.dtype).eps  # which training adds, even to copies
+    order = np.argsort(np.array(rows) @ np.cos(np.arange(len(rows[0]))))  # equal rows meet
+    weights, deltas = np.array(rows)[order], deltas[:, order]
+    gaps = np.abs(np.diff(weights, axis=0)).max(axis=1)
+    repeats = np.flatnonzero(gaps <= rounding**0.75 * np.abs(weights[1:]).max(axis=1))
+    same = np.allclose(deltas[:, repeats], deltas[:, repeats + 1], rounding**0.5, rounding)
+    return len(repeats), bool(len(repeats) and same)
 
 
 def _error(found: list[FoundLayer], record: BackwardPass) -> float:

@@ -73,6 +73,7 @@ def place_columns(network: Network, most_circles: int) -> list[Place]:
         if places:
             blocks = (not place.radius) + (not places[-1].radius)
             gap = 280 if numbered[i] else 210 + 15 * blocks if roomy else 135 + 30 * blocks
+            gap -= 80 * (numbered[i] and column.units * columns[i - 1].units == 1)
             tallest = max(place.height, places[-1].height) if roomy and wired[i] else 0
             place.x = places[-1].x + max(gap, min(tallest / 2, 380))
         places.append(place)
