@@ -60,6 +60,7 @@ def test_modules_fold_and_open_by_name_or_by_themselves():
     assert lines_of(opened, "cluster") == [["layers.20"]]
     assert "layers.0 … layers.19" in text_of(opened)
     assert tg.draw(loss, open=model.layers[20]).source == opened.source
+    assert tg.draw(loss, open="rest of MLP").source == tg.draw(loss, open=model).source
     both = tg.draw(loss, open=["layers.2", "layers.20"])
     assert sorted(lines_of(both, "cluster")) == [["layers.2"], ["layers.20"]]
 

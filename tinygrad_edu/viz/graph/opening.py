@@ -14,7 +14,8 @@ class _Search:
     """For a module, or for the name on a box: "layers.0", "part 2.1" or "layers.0 part 3"."""
 
     def __init__(self, target: str | Module, nodes: list[Value], names: Names) -> None:
-        self.name = target if isinstance(target, str) else names.of_module(target)
+        typed = target if isinstance(target, str) else names.of_module(target)
+        self.name = typed.removeprefix("rest of ")
         self.module_name = self.name.partition(" part ")[0]
 
         def is_the_module(module: Module) -> bool:
