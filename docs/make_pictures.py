@@ -45,8 +45,8 @@ def xor_scalars():
 
 
 def xor_tensors():
-    X = Value([[0, 0], [0, 1], [1, 0], [1, 1]], requires_grad=False)
-    y = Value([[0], [1], [1], [0]], requires_grad=False)
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    y = np.array([[0], [1], [1], [0]])
     model = nn.MLP(2, [2, 1], seed=0)
     loss = nn.mse(model(X), y)
     loss.backward()
@@ -55,8 +55,7 @@ def xor_tensors():
 
 def batch():
     rng = np.random.default_rng(0)
-    X = Value(rng.random((32, 784)), requires_grad=False)
-    labels = Value(rng.integers(0, 10, 32), requires_grad=False)
+    X, labels = rng.random((32, 784)), rng.integers(0, 10, 32)
     model = nn.MLP(784, [16, 16, 10], seed=0)
     loss = nn.cross_entropy(model(X), labels)
     loss.backward()
