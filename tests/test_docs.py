@@ -10,6 +10,7 @@ import importlib
 import importlib.util
 import pkgutil
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,8 @@ def test_docstring_examples():
     results = [doctest.testmod(importlib.import_module(n)) for n in names if "__main__" not in n]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
+
+
+def test_the_op_reference_is_current():
+    written = runpy.run_path(str(ROOT / "docs" / "make_ops.py"))["page"]()
+    assert (ROOT / "docs" / "ops.md").read_text("utf-8") == written, "run docs/make_ops.py"

@@ -17,6 +17,7 @@ from .engine.value import Value as Value
 
 # The tools load on first use, so that `import tinygrad_edu` costs little more than NumPy.
 if TYPE_CHECKING:
+    from . import compiler as compiler
     from . import data as data
     from . import training as training
     from . import viz as viz
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from .viz.plots import plot_weights as plot_weights
     from .viz.walkthrough import walkthrough as walkthrough
 
-_FOLDERS = ("data", "training", "viz")
+_FOLDERS = ("compiler", "data", "training", "viz")
 _TOOLS = {
     "gradcheck": "analysis.checking",
     "explain": "analysis.explain",

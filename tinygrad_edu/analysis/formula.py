@@ -134,6 +134,8 @@ def _simplified(op: Op, parts: Sequence[Formula], params: Params) -> Formula:
                 return other.within(Binding.SUM)
             if factor.constant == -1:
                 return _written(ops.neg, [other], {})
+    if op is ops.mul and parts[0] == parts[1]:
+        return _written(ops.power, [parts[0], literal(2)], {})
     if op in (ops.power, ops.div) and constants[1] == 1:
         return parts[0]
     if op is ops.power and constants[1] == 0:
@@ -205,7 +207,7 @@ def _written(op: Op, parts: Sequence[Formula], params: Params) -> Formula:
 def _call(name: str, parts: Sequence[Formula], params: Params) -> Formula:
     shown = [*parts[:3], Formula("…", r"\dots"), parts[-1]] if len(parts) > 6 else list(parts)
     for key, setting in params.items():
-        if isinstance(setting, int | float | tuple) and key not in ("cuts", "key"):
+        if isinstance(setting, int | float | tuple) and key not in ("cuts", "key", "n_classes"):
             shown.append(Formula(f"{key}={setting}", latex_text(f"{key}={setting}")))
     texts, latex = ", ".join(x.text for x in shown), ", ".join(x.latex for x in shown)
     return Formula(f"{name}({texts})", rf"{latex_text(name)}\left({latex}\right)")

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .mode import switched
-from .numbers import holds_values, shape_of, to_floats
+from .numbers import holds_values, settle, shape_of, to_floats
 from .op import Data, Op, Operand, Params
 from .ops.layout import identity
 
@@ -69,7 +69,11 @@ def evaluate(op: Op, inputs: Sequence[Data], params: Params) -> Data:
         )
     if result is None:
         raise TypeError(f"the forward function of the op '{op.name}' returned nothing")
-    return to_floats(result)
+    out = to_floats(result)
+    dtypes = {x.dtype for x in inputs if shape_of(x) and x.dtype.kind == "f"}
+    if shape_of(out) and dtypes == {np.dtype(np.float32)}:  # no scalar input may promote it
+        out = settle(out.astype(np.float32, copy=False))
+    return out
 
 
 def _refuse_read(value: Any, how: str) -> NoReturn:

@@ -11,7 +11,6 @@ from . import custom
 from .numbers import settle, shape_of
 from .op import Data, Op, Params
 
-
 # NumPy keeps its error settings in a context variable. Running in a copy of this context is the
 # same as `with np.errstate(all="ignore")`, in a tenth of the time.
 QUIET = Context()

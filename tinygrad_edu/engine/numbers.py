@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -27,7 +26,7 @@ def to_numbers(given: Any) -> Data:
         array = np.array(given)
     except ValueError as error:
         raise ValueError("the rows of a Value must all have the same length") from error
-    if array.dtype.kind == "O" and all(isinstance(x, Real | Decimal) for x in array.flat):
+    if array.dtype.kind == "O" and all(isinstance(x, Real) for x in array.flat):
         array = array.astype(np.float64)  # huge integers, fractions, a table's object column
     if array.dtype.kind not in "fiub":
         found = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind)
@@ -48,11 +47,12 @@ def to_floats(given: Any, dtype: Any = np.float64) -> Data:
 def settle(result: Data) -> Data:
     """A scalar as a Python float or bool; an array locked, so that graphs can share it."""
     if type(result) is np.ndarray and result.ndim:
-        result.setflags(False)  # no longer writeable
+        result.setflags(write=False)
         return result
     if type(result) is float or type(result) is bool:
         return result
-    return bool(result) if getattr(result, "dtype", None) == bool else float(result)
+    number = result.item() if isinstance(result, np.generic | np.ndarray) else result
+    return number if type(number) is bool else float(number)
 
 
 def shape_of(x: Data) -> tuple[int, ...]:

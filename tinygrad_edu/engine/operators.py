@@ -183,7 +183,7 @@ class Operators(Storage):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return numpy_api.call_function(function, args, kwargs)
 
-    __pandas_priority__ = 5000  # so that `table @ w` comes here instead of going cell by cell
+    __pandas_priority__ = 5000  # so that `table * w` comes here instead of going cell by cell
 
     # Ways out of the graph. Those that Python or NumPy could take unasked are closed to a Value
     # that needs a gradient, because the gradient would go missing without a word.

@@ -70,13 +70,12 @@ def fit_to(share: Data, x: Data) -> Data:
     if type(x) is not np.ndarray:
         share = ops.total(share) if shape_of(share) else share
         return share if isinstance(share, Operand) else float(share)
-    if share.shape != x.shape:
+    if share.ndim > x.ndim:
         added = share.ndim - x.ndim
-        if added:
-            share = ops.total(share, axis=0 if added == 1 else tuple(range(added)))
-        if share.shape != x.shape:
-            stretched = tuple(i for i, n in enumerate(share.shape) if n != x.shape[i])
-            share = ops.total(share, axis=stretched, keepdims=True)
+        share = ops.total(share, axis=0 if added == 1 else tuple(range(added)))
+    if share.shape != x.shape:
+        stretched = tuple(i for i, n in enumerate(share.shape) if n != x.shape[i])
+        share = ops.total(share, axis=stretched, keepdims=True)
     return share if share.dtype == x.dtype else ops.astype(share, dtype=x.dtype.name)
 
 

@@ -13,8 +13,8 @@ from ..engine.op import Data
 from ..engine.value import Value
 
 Activation: TypeAlias = str | Callable[[Value], Value]
-Init: TypeAlias = str | Callable[[tuple[int, int], np.random.Generator], Data] | None
-Seed: TypeAlias = int | np.random.Generator | None
+Init: TypeAlias = "str | Callable[[tuple[int, int], np.random.Generator], Data] | None"
+Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to load
 
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "identity": lambda z: z,

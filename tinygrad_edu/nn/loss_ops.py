@@ -3,14 +3,15 @@
 Targets are checked in the forward function, which a compiled step runs too.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from ..engine import ops
-from ..engine.numbers import shape_of
+from ..engine.numbers import settle, shape_of
 from ..engine.op import Data, built_in
 from ..engine.ops.layout import whole_numbers
+from ..engine.ops.reductions import ones
 
 
 def class_indices(labels: Data, n_classes: int) -> Data:
@@ -38,6 +39,11 @@ def _identity(n: int, dtype: Data) -> Data:
     return np.eye(n, dtype=dtype)
 
 
+@lru_cache(maxsize=16)
+def _row_starts(size: int, n_classes: int) -> Data:
+    return np.arange(0, size, n_classes)
+
+
 one_hot = built_in("logical", "one_hot", _one_hot, None)
 
 
@@ -53,13 +59,13 @@ _latest: tuple[Data, Data] = (None, None)
 def _cross_entropy(z: Data, labels: Data, reduction: str = "none") -> Data:
     # -log softmax(z)[label] = log Σ exp(z) - z[label], with the largest score shifted to 0.
     global _latest
-    labels = class_indices(labels, z.shape[-1])
+    n_classes = z.shape[-1]
+    right = _row_starts(z.size, n_classes) + class_indices(labels, n_classes).ravel()
     shifted = z - np.maximum.reduce(z, -1, keepdims=True)
     exps = np.exp(shifted)
-    totals = np.add.reduce(exps, -1, keepdims=True)
+    totals = exps.dot(ones((n_classes, 1), z.dtype))
     _latest = (None, None) if z.flags.writeable else (z, exps / totals)
-    row_starts = np.arange(0, z.size, z.shape[-1])
-    losses = np.log(totals.ravel()) - shifted.take(row_starts + labels.ravel())
+    losses = np.log(totals.ravel()) - shifted.take(right)
     if reduction == "none":
         return losses.reshape(z.shape[:-1])
     return np.add.reduce(losses) / (len(losses) if reduction == "mean" else 1)
@@ -67,9 +73,8 @@ def _cross_entropy(z: Data, labels: Data, reduction: str = "none") -> Data:
 
 def _cross_entropy_rule(g: Data, out: Data, z: Data, labels: Data, reduction: str = "none") -> Data:
     scores, p = _latest
-    error = (p if scores is z else ops.softmax(z)) - one_hot(
-        labels, n_classes=z.shape[-1], dtype=z.dtype
-    )
+    p = p if scores is z else ops.softmax(z)
+    error = p - one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype)
     if reduction == "mean":
         return ops.weigh(g / max(z.size // z.shape[-1], 1), error)
     return ops.weigh(_per_row(g), error)
@@ -92,7 +97,7 @@ soft_cross_entropy = built_in(
 binary_cross_entropy = built_in(
     "elementwise",
     "binary_cross_entropy",
-    lambda z, t: ops.weigh(t, ops.softplus(-z)) + ops.weigh(1 - t, ops.softplus(z)),
+    lambda z, t: ops.weigh(t, settle(ops.softplus(-z))) + ops.weigh(1 - t, settle(ops.softplus(z))),
     lambda g, out, z, t: g * (ops.sigmoid(z) - t),
     lambda g, out, z, t: -g * z,
 )

@@ -15,7 +15,7 @@ from ..ops.layout import flatten, gathered, pick
 from ..ops.reductions import Axis, axes_of
 from . import shapes
 from .dispatch import blank_like, stands_in_for
-from .statistics import largest, over, smallest, total
+from .statistics import largest_or_zero, over, smallest, total
 
 
 @stands_in_for(np.dot)
@@ -146,7 +146,7 @@ def norm(x: Data, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
     if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
         summed, compared = axes if abs(ord) == 1 else axes[::-1]
         sums = total(abs(x), summed, keepdims=True)
-        result = (largest if ord > 0 else smallest)(sums, compared, keepdims=True)
+        result = (largest_or_zero if ord > 0 else smallest)(sums, compared, keepdims=True)
         return result if keepdims else shapes.squeeze(result, axes)
     if len(axes) != 1 or isinstance(ord, str):
         raise TypeError(
@@ -154,7 +154,7 @@ def norm(x: Data, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
             "A matrix can take 'fro', 1, -1, inf or -inf"
         )
     if abs(ord) == math.inf:
-        return (largest if ord > 0 else smallest)(abs(x), axis, keepdims=keepdims)
+        return (largest_or_zero if ord > 0 else smallest)(abs(x), axis, keepdims=keepdims)
     if ord == 0:
         return total(abs(ops.sign(x)), axis, keepdims=keepdims)
     if ord == 1:

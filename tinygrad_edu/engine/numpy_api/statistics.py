@@ -12,7 +12,7 @@ from ..op import Data, Op
 from ..ops.layout import along, flatten, gathered, join, pick
 from ..ops.reductions import Axis, axes_of, count, running_product
 from .dispatch import stands_in_for
-from .shapes import astype, take_along_axis
+from .shapes import astype, broadcast_to, take_along_axis
 
 
 def over(axis: Axis, keepdims: bool) -> dict[str, Any]:
@@ -106,7 +106,8 @@ def diff(a: Data, n: int = 1, axis: int = -1, prepend: Data = None, append: Data
     if prepend is not None or append is not None:
         parts = [gathered(part) for part in (prepend, a, append) if part is not None]
         edge = (*np.shape(a)[:axis], 1, *np.shape(a)[axis:][1:])
-        a = join([x if shape_of(x) else ops.broadcast_to(x, shape=edge) for x in parts], axis)
+        dtype = np.result_type(*(x.dtype for x in parts if shape_of(x)), 0.0)
+        a = join([x if shape_of(x) else astype(broadcast_to(x, edge), dtype) for x in parts], axis)
     for _ in range(n):
         a = pick(a, along(axis, slice(1, None))) - pick(a, along(axis, slice(None, -1)))
     return a
@@ -118,9 +119,14 @@ def sort(a: Data, axis: int | None = -1) -> Data:
     return take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
 
 
+def largest_or_zero(a: Data, axis: Axis, keepdims: bool) -> Data:
+    """`max`, but 0 where there is nothing to choose from."""
+    return (largest if count(a, axis) else total)(a, axis, keepdims=keepdims)
+
+
 def logsumexp(a: Data, axis: Axis = None, keepdims: bool = False) -> Data:
     """log(sum(exp(a))), without overflow."""
-    top = ops.detach(largest(a, axis, keepdims=True))
+    top = ops.detach(largest_or_zero(a, axis, keepdims=True))
     top = ops.where(ops.isfinite(top), top, 0.0)
     result = ops.log(total(ops.exp(a - top), axis, keepdims=True)) + top
     return result if keepdims else np.squeeze(result, axes_of(a, axis))

@@ -60,11 +60,17 @@ linear = matrix(
     lambda g, out, x, w, b: g,
 )
 
+
+def _contract(a: Data, b: Data, left: str, right: str, result: str) -> Data:
+    a, b = np.asarray(a, np.result_type(a, b)), np.asarray(b, np.result_type(a, b))
+    return np.einsum(f"{left},{right}->{result}", a, b, optimize=True)
+
+
 # Two-operand einsum in which every index stands in at least two of `left`, `right` and `result`.
 # A rule is then the same sum, with the result and one operand changing places.
 contract = matrix(
     "einsum",
-    lambda a, b, left, right, result: np.einsum(f"{left},{right}->{result}", a, b, optimize=True),
+    _contract,
     lambda g, out, a, b, left, right, result: contract(g, b, left=result, right=right, result=left),
     lambda g, out, a, b, left, right, result: contract(a, g, left=left, right=result, result=right),
 )

@@ -1,13 +1,13 @@
 """Ops that combine elements along axes. Each rule spreads the gradient back over them."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..numbers import shape_of
+from ..numbers import settle, shape_of
 from ..op import Data, built_in
 from .layout import along, broadcast_to, index, join, reshape, transpose
 from .masks import isnan, weigh, where
@@ -36,7 +36,14 @@ def _lined_up(y: Data, x: Data, axis: Axis, keepdims: bool) -> Data:
     return reshape(y, shape=tuple(1 if i in lost else n for i, n in enumerate(shape_of(x))))
 
 
+@lru_cache(maxsize=16)
+def ones(shape: int | tuple[int, ...], dtype: Data) -> Data:
+    return settle(np.ones(shape, dtype))
+
+
 def _sum(x: Data, axis: Axis = None, keepdims: Data = False) -> Data:
+    if axis == 0 and not keepdims and getattr(x, "ndim", 0) == 2 and x.dtype.char in "fd":
+        return ones(len(x), x.dtype).dot(x)  # every bias needs this sum, and a product is quicker
     return np.add.reduce(x, axis, keepdims=keepdims)
 
 
@@ -90,9 +97,9 @@ def _prod_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool = 
     order = (*kept, *lost)
     moved = transpose(x, axes=order)
     rows = reshape(moved, shape=(*shape_of(moved)[: len(kept)], count(x, axis)))
-    ones = np.ones((*shape_of(rows)[:-1], 1), x.dtype)
-    before = running_product(join([ones, rows[..., :-1]], -1), -1)
-    after = running_product(join([ones, rows[..., :0:-1]], -1), -1)[..., ::-1]
+    first = np.ones((*shape_of(rows)[:-1], 1), x.dtype)
+    before = running_product(join([first, rows[..., :-1]], -1), -1)
+    after = running_product(join([first, rows[..., :0:-1]], -1), -1)[..., ::-1]
     others = reshape(before * after, shape=shape_of(moved))
     others = transpose(others, axes=tuple(map(order.index, range(len(order)))))
     return weigh(_lined_up(g, x, axis, keepdims), others)

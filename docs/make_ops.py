@@ -1,0 +1,137 @@
+"""Write docs/ops.md from the table of ops: python docs/make_ops.py"""
+
+import inspect
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value
+from tinygrad_edu.analysis.formula import forward_formula, rule_formula, symbol
+from tinygrad_edu.engine.numpy_api import FUNCTIONS
+from tinygrad_edu.engine.op import BUILT_IN, Op
+
+PAGE = Path(__file__).with_name("ops.md")
+
+INTRODUCTION = """\
+# Ops
+
+This page is written by `python docs/make_ops.py`, which runs each rule on symbols. So it shows
+what is computed.
+
+`g` is the gradient at the op's output, `out` is that output, and `[x > 0]` is 1 where the
+condition holds and 0 elsewhere. Reshapes are left out, and what a broadcast copied is summed.
+
+- **Kinks.** Ties share the gradient equally. Every other kink takes the valid slope nearest zero.
+- **Zero wins.** In elementwise ops and reductions, a gradient of exactly 0 passes back 0, even
+  where the slope is inf or nan. A nan that enters a matrix product stays nan.
+"""
+
+HEADINGS = {
+    "elementwise": "Elementwise",
+    "reduction": "Along an axis",
+    "matrix": "Linear algebra",
+    "layout": "Moving elements",
+}
+
+# What an op computes, where its name does not say.
+MEANINGS = {
+    "sigmoid": "1 / (1 + exp(-x))",
+    "relu": "max(x, 0)",
+    "leaky_relu": "x if x > 0, else slope · x",
+    "step": "[x > 0]",
+    "softplus": "log(1 + exp(x))",
+    "normal_cdf": "(1 + erf(x / sqrt(2))) / 2",
+    "gelu": "x · normal_cdf(x)",
+    "softmax": "exp(z) / sum(exp(z))",
+    "log_softmax": "z - log(sum(exp(z)))",
+    "norm": "sqrt(sum(x²))",
+    "weigh": "weight · x, and 0 wherever weight is 0",
+    "keep_zero": "product, but 0 where it is nan and zero is 0",
+    "cross_entropy": "-log(softmax(z)[labels])",
+    "soft_cross_entropy": "-sum(t · log_softmax(z))",
+    "binary_cross_entropy": "t · softplus(-z) + (1 - t) · softplus(z)",
+    "cofactors": "det(a) · inv(a)ᵀ, also for a singular a",
+    "scatter": "zeros, with x added at key",
+    "check": "x, if it is in range",
+}
+
+# Rules that are about places rather than arithmetic read better in words.
+IN_WORDS = {
+    "leaky_relu": "`g` where x > 0, else `g · slope`",
+    "sum": "`g`, for every element",
+    "mean": "`g / n`, for each of the n elements",
+    "max": "`g`, shared among the largest elements",
+    "min": "`g`, shared among the smallest elements",
+    "prod": "`g` times the product of the other elements",
+    "cumsum": "the running sum of `g`, taken from the end",
+    "norm": "`g · x / out`",
+    "cofactors": "the cofactors of `a` with one row at a time taken from `g`, summed",
+    "einsum": "the same sum, with `g` in place of that operand",
+    "transpose": "`g`, transposed back",
+    "index": "`g`, added into zeros at the places picked",
+    "scatter": "`g[key]`",
+    "stack": "each input's own slice of `g`",
+    "concatenate": "each input's own slice of `g`",
+    "detach": "nothing",
+}
+
+SETTINGS: dict[str, dict[str, Any]] = {
+    "astype": {"dtype": "float64"},
+    "reshape": {"shape": (4,)},
+    "broadcast_to": {"shape": (2, 2)},
+    "check": {"what": "x", "expected": "probabilities"},
+}
+
+
+def row(op: Op) -> str:
+    if op.name in IN_WORDS:
+        formula, rules = f"{op.name}({'a' if op.kind == 'matrix' else 'x'})", IN_WORDS[op.name]
+        formula = f"{op.name}(…)" if op.name in ("einsum", "stack", "concatenate") else formula
+    else:
+        rule = next(rule for rule in op.rules if rule is not None)
+        names = list(inspect.signature(rule).parameters)[2 : 2 + len(op.rules)]
+        symbols = [symbol(name) for name in names]
+        inputs = [[0, 1] if name == "labels" else Value([[0.5, 0.1], [0.2, 0.7]]) for name in names]
+        node = op(*inputs, **SETTINGS.get(op.name, {}))
+        formula = f"{op.name}(x)" if node.params else forward_formula(node, symbols).text
+        rules = "<br>".join(
+            f"{name}: `{rule_formula(node, i, symbol('g'), symbol('out'), symbols)}`"
+            for i, name in enumerate(names)
+            if op.has_rule(i)
+        )
+    return f"| `{op.name}` | `{MEANINGS.get(op.name, formula)}` | {rules} | {op.kink} |"
+
+
+def paragraph(names: list[str]) -> str:
+    return textwrap.fill(", ".join(f"`{name}`" for name in sorted(set(names))) + ".", 100)
+
+
+def numpy_name(function: Any) -> str:
+    in_linalg = getattr(np.linalg, function.__name__, None) is function
+    return "linalg." * in_linalg + function.__name__
+
+
+def page() -> str:
+    parts = [INTRODUCTION]
+    for kind, heading in HEADINGS.items():
+        listed = [op for op in BUILT_IN.values() if op.kind == kind]
+        listed.sort(key=lambda op: op.name in ("where", "weigh", "keep_zero"))  # helpers go last
+        rows = "\n".join(map(row, listed))
+        header = "| Op | Formula | Passes back | At a kink |\n|---|---|---|---|"
+        parts.append(f"## {heading}\n\n{header}\n{rows}\n")
+    constants = [op.name for op in BUILT_IN.values() if op.kind not in HEADINGS]
+    parts.append(f"## Without a gradient\n\n{paragraph(constants)}\n")
+    parts.append(
+        f"## NumPy functions\n\nThese {len(FUNCTIONS)} take Values, and are composed from the ops "
+        "above. Any other function, and\narguments such as `out=` and `where=`, raise an error "
+        f"for a Value that needs a gradient.\n\n{paragraph([*map(numpy_name, FUNCTIONS)])}\n"
+    )
+    parts.append(f"## Functions of `tg`\n\n{paragraph(tg.engine.functions.__all__)}\n")
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
