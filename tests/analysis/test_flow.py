@@ -177,6 +177,11 @@ def test_narrow_relu_layers_on_one_example_get_a_remark_not_a_finding():
     ]
 
 
+def test_a_layer_that_is_off_for_one_example_it_gets_right_is_not_dead():
+    model = nn.MLP(2, [16, 1], "relu", weights=[np.ones((16, 2)).cumsum(0), np.ones(16)])
+    assert tg.gradient_flow(nn.mse(model([-1, -1]), [0.01]), model).findings == []
+
+
 class Residual(nn.Module):
     def __init__(self, last_init):
         rng = np.random.default_rng(0)
@@ -248,6 +253,16 @@ class Recurrent(nn.Module):
 def test_a_layer_used_again_has_a_row_for_each_use():
     flow = flow_of(Recurrent("sigmoid"))
     assert [x.name for x in flow.layers] == [*(f"cell (use {n})" for n in range(1, 9)), "head"]
+    assert [x.kind for x in flow.findings] == ["vanishing"]
+
+
+def test_an_embedding_at_every_step_does_not_hide_vanishing_through_time():
+    model = Recurrent("sigmoid")
+    model.table = nn.Embedding(3, 6, seed=0)
+    h = np.zeros((48, 6))
+    for _ in range(10):
+        h = model.cell(h + model.table(Y))
+    flow = tg.gradient_flow(nn.cross_entropy(model.head(h), Y), model)
     assert [x.kind for x in flow.findings] == ["vanishing"]
 
 

@@ -27,6 +27,7 @@ class Evidence:
     is_hidden: bool
     examples: int
     reached: bool  # false for frozen layers at the start of a network
+    feeds_many_depths: bool  # as an embedding does in a recurrent network
     always_on: int  # units that are off for no example
     input_is_zero: bool
     held_off: bool  # its biases, or weights that are all negative, keep every unit off
@@ -47,11 +48,12 @@ def diagnose(
     if broken := _not_finite(layers, loss):
         return [x for x in (_disconnected(cut_off, recorded), broken) if x]
     symmetric = _symmetric(layers)
-    blocked = [symmetric, _dead(layers), _saturated(layers, error)]
+    blocked = [symmetric, _dead(layers, error), _saturated(layers, error)]
     # Equal weights can make the blames cancel, which is no fault of the depth.
     cancels = symmetric is not None and any(x.stay_copies for x in layers)
+    any_off = any(x.layer.dead == 1 for x in layers)
     trend = [
-        None if cancels else _vanishing(layers, explained=any(blocked) or bool(remarks(layers))),
+        None if cancels else _vanishing(layers, explained=any(blocked) or any_off),
         _exploding(layers, error),
     ]
     return [x for x in (_disconnected(cut_off, recorded), *blocked, *trend) if x]
@@ -108,8 +110,10 @@ def _starts_alike(layer: LayerFlow) -> bool:
     return layer.copies > 0.05 * layer.units and layer.activation != "identity"
 
 
-def _dead(layers: list[Evidence]) -> Finding | None:
-    sick = [x for x in layers if _too_many_dead(x)]
+def _dead(layers: list[Evidence], error: float) -> Finding | None:
+    # Turning a whole layer off can be how a trained network gets a few examples right.
+    judged = [x for x in layers if x.examples >= ENOUGH_EXAMPLES or error > SOLVED]
+    sick = [x for x in judged if _too_many_dead(x)]
     if not sick:
         return None
     worst = max(sick, key=lambda x: x.layer.dead)
@@ -182,7 +186,7 @@ def _saturated(layers: list[Evidence], error: float) -> Finding | None:
 
 
 def _vanishing(layers: list[Evidence], explained: bool) -> Finding | None:
-    live = [x for x in layers if x.gradient > 0]
+    live = [x for x in layers if x.gradient > 0 and not x.feeds_many_depths]
     if not live:
         return None
     # Compare all that comes before a depth with all that comes after, so that a weak side branch

@@ -111,6 +111,7 @@ def measure(found: FoundLayer, name: str, record: BackwardPass) -> Evidence:
         found.is_hidden,
         examples=len(outputs),
         reached=found.sites[0].out in record.grads,
+        feeds_many_depths=found.sites[0].is_lookup and len(found.sites) > 1,
         always_on=int((~off).all(axis=0).sum()),
         input_is_zero=not any(np.any(x.seen[1 - i]) for s in found.sites for x, i in s.products),
         held_off=bool(off.all()) and _held_off(found),

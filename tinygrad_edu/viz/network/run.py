@@ -62,7 +62,7 @@ def run(model: nn.Module, example: Any, target: Any, loss: Loss) -> Run:
 def _from_loss(model: nn.Module, loss: Value, name: str) -> Run:
     record = BackwardPass(loss)
     layers = find_layers(record.nodes, model)
-    if not layers:
+    if not {p for _, p in model.named_state()}.intersection(record.nodes):
         raise ValueError("this loss was not computed from the model, or was made under no_grad()")
     return Run(model, record.nodes, layers, True, record, (name, float(np.sum(loss.raw))))
 
