@@ -25,6 +25,8 @@ what is computed.
 condition holds and 0 elsewhere. Reshapes are left out, and what a broadcast copied is summed.
 
 - **Kinks.** Ties share the gradient equally. Every other kink takes the valid slope nearest zero.
+  Higher derivatives at a kink follow from that choice, so the Hessian of `norm(x)**2` at the origin
+  is 0; write `sum(x**2)`. `sort` keeps tied elements in order, each with its own gradient.
 - **Zero wins.** In elementwise ops and reductions, a gradient of exactly 0 passes back 0, even
   where the slope is inf or nan. A nan that enters a matrix product stays nan.
 """

@@ -19,6 +19,8 @@ def distinct_parameters(parameters: Module | Value | Iterable[Value]) -> list[Va
     """The given parameters, each once."""
     if isinstance(parameters, Module):
         parameters = parameters.parameters()
+    if callable(parameters):
+        raise TypeError("pass model.parameters(), with the brackets, or the model itself")
     listed = [parameters] if isinstance(parameters, Value) else list(parameters)
     for p in listed:
         if not isinstance(p, Value):

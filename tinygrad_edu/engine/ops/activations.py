@@ -19,6 +19,12 @@ def _normal_pdf(x: Data) -> Data:
     return exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
 
 
+def _leaky_relu_rule(g: Data, out: Data, x: Data, slope: float = 0.01) -> Data:
+    at_kink = min(max(slope, 0.0), 1.0)
+    below = g * slope if at_kink == slope else where(x == 0, g * at_kink, g * slope)
+    return where(x > 0, g, below)
+
+
 def _shifted(z: Data, axis: int) -> Data:
     # Adding a constant to every score changes no softmax. With the largest at 0, exp is safe.
     return z - np.maximum.reduce(z, axis=axis, keepdims=True, initial=-np.inf)
@@ -54,8 +60,8 @@ relu = elementwise("relu", lambda x: np.maximum(x, 0.0),
     on_floats=lambda x: 0.0 if x <= 0 else x, kink="0 at 0")
 
 leaky_relu = elementwise("leaky_relu", lambda x, slope=0.01: np.where(x > 0, x, slope * x),
-    lambda g, out, x, slope=0.01: where(x > 0, g, g * slope),
-    kink="`slope` at 0")
+    _leaky_relu_rule,
+    kink="at 0, the slope nearest zero from `slope` to 1")
 
 step = elementwise("step", lambda x: np.heaviside(x, 0.0),
     lambda g, out, x: weigh(0.0, g),

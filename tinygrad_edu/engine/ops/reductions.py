@@ -68,7 +68,10 @@ def _extreme_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool
 
 
 def _norm(x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
-    return np.sqrt(_sum(x * x, axis, keepdims))
+    # In units of a power of two near the largest element, so that no square overflows or vanishes.
+    _, unit = np.frexp(np.max(np.abs(x), axis=axis, keepdims=True, initial=0))
+    length = np.ldexp(np.sqrt(_sum(np.ldexp(x, -unit) ** 2, axis, True)), unit)
+    return length if keepdims else np.squeeze(length, axis)
 
 
 def _norm_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
