@@ -46,10 +46,11 @@ def run(args: argparse.Namespace) -> None:
     data = load_like(
         predictor.like, args.file, with_target=False, header=args.header, decimal=args.decimal
     )
+    outputs = predictor.outputs(data.X)
     for remark in data.remarks:
         print(f"note: {printable(remark)}", file=sys.stderr)
     table = io.StringIO()
-    csv.writer(table, lineterminator="\n").writerows(_rows(predictor.outputs(data.X), data.classes))
+    csv.writer(table, lineterminator="\n").writerows(_rows(outputs, data.classes))
     if out is None:
         sys.stdout.write(table.getvalue())
     else:

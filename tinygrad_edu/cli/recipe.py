@@ -28,42 +28,45 @@ class Recipe:
     hidden: tuple[int, ...] = (128,)
     activation: str = "relu"
     optimizer: str = "adam"
-    lr: float = 0.01
-    weight_decay: float = 0.001
+    lr: float = 0.003
+    weight_decay: float = 0.003
     batch_size: int = 32
     epochs: int = 60
     patience: int | None = None
     seed: int = 0
 
 
-# Networks for the made-up sets are small enough to draw unit by unit.
+# The made-up sets get small networks, and no scaling, so that the pictures are easy to read.
 _SMALL = Recipe((8,), "tanh", lr=0.05, weight_decay=0.0, epochs=100)
 PRESETS = {
     "xor": replace(_SMALL, epochs=300),
     "moons": _SMALL,
     "circles": _SMALL,
-    "spirals": replace(_SMALL, hidden=(16, 16), lr=0.02, epochs=200),
+    "spirals": replace(_SMALL, hidden=(24, 24), activation="relu", lr=0.02, epochs=150),
 }
 
 
 def recipe_for(data: Dataset, preset: str = "", **chosen: Any) -> Recipe:
     """The defaults for data of this size, overruled by whatever in `chosen` is not None."""
     chosen = {name: value for name, value in chosen.items() if value is not None}
-    recipe = PRESETS.get(preset) or _suited_to(*data.X.shape)
+    recipe = PRESETS.get(preset) or _suited_to(data)
     if chosen.get("optimizer") == "sgd":
-        recipe = replace(recipe, lr=0.02)
+        recipe = replace(recipe, lr=max(recipe.lr, 0.02))
     return replace(recipe, **chosen)
 
 
-def _suited_to(rows: int, inputs: int) -> Recipe:
-    # The more rows there are, the less the weights need holding back.
-    recipe = Recipe(weight_decay=float(f"{min(Recipe.weight_decay, 1 / rows):.0e}"))
-    if inputs >= 64:
-        recipe = replace(recipe, hidden=(256,), lr=0.01 if inputs < 256 else 0.005)
+def _suited_to(data: Dataset) -> Recipe:
+    rows, inputs = data.X.shape
+    if _image_shape(data):
+        recipe = Recipe((256,), lr=0.02 if inputs <= 100 else 0.005, weight_decay=1e-4, epochs=40)
+    elif inputs <= 3:  # little to overfit, and curved boundaries want a second layer
+        recipe = Recipe((64, 64), lr=0.01, weight_decay=1e-4)
+    else:  # the more rows there are, the less the weights need holding back
+        recipe = Recipe(weight_decay=min(Recipe.weight_decay, float(f"{3 / rows:.0e}")))
     if rows >= 20_000:
         return replace(recipe, batch_size=128, lr=0.002, epochs=20)
     steps = math.ceil(rows / recipe.batch_size)  # a small table needs more epochs to take enough
-    return replace(recipe, epochs=max(recipe.epochs, 500 // steps))
+    return replace(recipe, epochs=min(max(recipe.epochs, 1500 // steps), 500))
 
 
 @dataclass
@@ -86,8 +89,19 @@ class Run:
         return self.predictor.examples(self.training.take(rows))
 
     def fit(self) -> None:
-        """Train, and keep the weights of the epoch with the lowest validation loss."""
+        """Train, and keep the last epoch whose validation loss is near the lowest.
+
+        The very lowest is often luck, from while the learning rate was still high.
+        """
         recipe, model = self.recipe, self.predictor.model
+        kept: dict[int, Any] = {}
+
+        def keep_if_good(history: History) -> None:
+            losses = history.validation_loss or history.loss
+            if losses[-1] <= 1.1 * losses[history.best_epoch - 1] + 0.02:
+                kept.clear()
+                kept[history.epochs] = model.state_dict()
+
         optimizer = (
             nn.Adam(model, recipe.lr, weight_decay=recipe.weight_decay)
             if recipe.optimizer == "adam"
@@ -103,12 +117,17 @@ class Run:
                 batch_size=recipe.batch_size,
                 seed=recipe.seed,
                 validation=self.validation and self.predictor.examples(self.validation),
-                patience=recipe.patience or recipe.epochs,
+                patience=recipe.patience,
+                on_epoch=keep_if_good,
                 schedule=cosine_decay(recipe.lr, recipe.epochs),
             )
-        except KeyboardInterrupt as interrupt:
+        except KeyboardInterrupt as interrupt:  # the model has its best weights back
             self.history = getattr(interrupt, "history", self.history)
             raise
+        if recipe.patience is None:
+            epoch, weights = kept.popitem()
+            model.load_state_dict(weights)
+            self.history.kept_epoch = epoch
 
 
 def prepare(data: Dataset, recipe: Recipe, scale: bool = True) -> Run:
@@ -124,7 +143,7 @@ def prepare(data: Dataset, recipe: Recipe, scale: bool = True) -> Run:
     training, validation = data, None
     if len(data) >= FEWEST_TO_VALIDATE:
         training, validation = split(data, 0.1, seed=recipe.seed)
-    training = replace(training, image_shape=data.image_shape or _image_shape(training.X))
+    training = replace(training, image_shape=_image_shape(data))
     inputs = Scaler(np.zeros(sizes[0]), np.ones(sizes[0]))
     if scale:
         inputs = Scaler.fit(training.X, shared=bool(training.image_shape))
@@ -134,9 +153,11 @@ def prepare(data: Dataset, recipe: Recipe, scale: bool = True) -> Run:
     return Run(recipe, training, validation, Predictor(model, data.take([]), inputs, targets))
 
 
-def _image_shape(X: Array) -> tuple[int, ...]:
-    """The shape of the pictures in a table, if its columns look like the pixels of a square."""
-    side = math.isqrt(X.shape[1])
+def _image_shape(data: Dataset) -> tuple[int, ...]:
+    """The shape of the pictures. A table has one if its columns look like a square's pixels."""
+    if data.image_shape:
+        return data.image_shape
+    X, side = data.X, math.isqrt(data.X.shape[1])
     if side < 8 or side * side != X.shape[1] or X.min() != 0 or X.max() > 255:
         return ()
     if np.median(X.max(axis=0)) < X.max() / 2:  # pixels all have the same range

@@ -114,7 +114,7 @@ def _training(outcome: Outcome) -> Iterator[str]:
     if run.validation:
         caption += (
             " No step learns from the validation rows, so where their loss rises while the training"
-            " loss falls, the network is memorising. The epoch with their lowest loss is kept."
+            " loss falls, the network is memorising. Then an earlier epoch is kept."
         )
     yield _figure(lambda: plots.draw_history(run.history), caption)
     settings = {

@@ -201,11 +201,11 @@ def _is_header(above: list[Row], below: list[Row], width: int, separator: str) -
 
 
 def _have_row_names(data: list[Row]) -> bool:
-    """Whether rows begin as R writes them: with a quoted name, or with 1, 2, 3."""
+    """Whether rows begin as R writes them: with a quoted name, or with their number."""
     firsts = [row.cells[0] for row in data]
     if all(row.text.startswith('"') for row in data):
         return len(set(firsts)) == len(firsts) and not any(re.search("[.,]", x) for x in firsts)
-    return len(data) > 2 and firsts == [str(i + 1) for i in range(len(data))]
+    return len(data) > 2 and any(firsts == [str(i + k) for i in range(len(data))] for k in (0, 1))
 
 
 def _is_title(row: Row, separator: str, last_and_data: list[Row]) -> bool:
