@@ -89,6 +89,8 @@ class Claim:
         """The size of these elements as a power of two; if `wide`, no less than 1."""
         size = np.abs(self.x.ravel()[places])
         size = np.maximum(size, 1.0) if wide else np.where(size < 1e-290, 2.0**-50, size)
+        slopes = np.abs(self.gradient.ravel()[places])
+        size = np.where(np.isfinite(slopes), np.minimum(size, 1e306 / slopes), size)  # no overflow
         return np.asarray(np.ldexp(0.5, np.frexp(size)[1]))
 
     def moves_alone(self, chosen: Array) -> bool:

@@ -91,7 +91,7 @@ class EndToEnd:
 
     def _examined(self, run: Pass) -> list[tuple[Claim, Findings]]:
         claims = [run.claim(group) for group in self.groups]
-        singly = 24 if run.work < _CHEAP else 0
+        singly = 6 if run.work < _CHEAP else 0
         return [(claim, examine(claim, self.rng, singly=singly)) for claim in claims]
 
     def add_to(self, report: GradCheck, on_kink: bool) -> None:

@@ -15,7 +15,7 @@ from ...engine import ops
 from ...engine.graph import nodes_of
 from ...engine.mode import switched
 from ...engine.numbers import holds_values, settle, to_numbers
-from ...engine.op import Data
+from ...engine.op import Data, Op
 from ...engine.ops.layout import flatten, join
 from ...engine.ops.noise import rewinding_noise
 from ...engine.source import SourceLine, user_frame
@@ -191,20 +191,35 @@ class Subject:
         keep_behind(root)
         self.close()
 
+        self._follow(root)
+
+    def _follow(self, root: Value) -> None:
+        """Find where the graph is cut, and which leaves do no more than choose among others."""
         selecting: set[Value] = set()
         carrying = {root}
         for node in reversed(nodes_of(root, since=self.start)):
             if node.op is None or node.serial < self.start:
                 continue
             for i, source in enumerate(node.inputs):
-                carries = node in carrying and (node.op.has_rule(i) or node.op is ops.detach)
-                (carrying if carries else selecting).add(source)
-                if carries and source.requires_grad and not node.requires_grad:
+                if node not in carrying or self._selects(node.op, i, source):
+                    selecting.add(source)
+                    continue
+                carrying.add(source)
+                is_cut = node.op is ops.detach or (node.op.has_rule(i) and not node.requires_grad)
+                if is_cut and source.requires_grad:
                     how = "detach" if node.op is ops.detach else "no_grad"
                     self.cuts.append((source, f"{how} ({node.line})"))
         self.only_selects = {
             x for x in selecting - carrying if x in self.point and np.all(self.point[x] % 1 == 0)
         }
+
+    def _selects(self, op: Op, i: int, source: Value) -> bool:
+        if op.has_rule(i) or op is ops.detach:
+            return False
+        if op.kind != "custom" or source in self.whole:
+            return True
+        # A user's rule of None may stand for a mask, or may have been left out by mistake.
+        return source.size > 1 and bool(np.isin(source.raw, (0, 1)).all())
 
     @contextmanager
     def at(self, numbers: Mapping[Value, Data]) -> Iterator[None]:
