@@ -6,6 +6,7 @@ import html
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 from string import Template
+from typing import Any
 
 import numpy as np
 
@@ -75,19 +76,29 @@ def _results(outcome: Outcome) -> Iterator[str]:
         figures.append(
             _figure(lambda: plots.plot_confusion(outcome.confusion(), test.classes), caption)
         )
-        if test.X.shape[1] == 2:
-            regions = plots.plot_regions(
-                predictor.outputs,
-                training.X,
-                training.y,
-                classes=test.classes,
-                features=test.columns or None,
-            )
-            caption = "Decision regions: the class given to each point, under the training rows."
-            figures.append(_figure(lambda: regions, caption))
         if training.image_shape:
             figures.append(_sample_images(outcome))
+        elif test.X.shape[1] >= 2:
+            figures.append(_regions(outcome.run))
     yield f'<div class="row">{"".join(figures)}</div>'
+
+
+def _regions(run: Run) -> str:
+    data, model = run.training, run.predictor.model
+    if data.X.shape[1] == 2:
+        names: dict[str, Any] = {"classes": data.classes, "features": data.columns or None}
+        return _figure(
+            lambda: plots.plot_regions(run.predictor.outputs, data.X, data.y, **names),
+            "Decision regions: the class given to each point, under the training rows.",
+        )
+    X, y = run.sample(400)
+    plane = np.linalg.svd(X, full_matrices=False).Vh[:2]
+    names = {"classes": data.classes, "features": [f"principal component {i}" for i in (1, 2)]}
+    return _figure(
+        lambda: plots.plot_regions(lambda points: model(points @ plane), X @ plane.T, y, **names),
+        f"Decision regions in a slice through the {X.shape[1]} inputs, along the two directions "
+        "in which they vary most. Training rows are flattened onto it, so fewer come out right.",
+    )
 
 
 def _sample_images(outcome: Outcome) -> str:

@@ -7,9 +7,9 @@ import math
 import re
 import struct
 import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
@@ -33,11 +33,8 @@ def is_idx(content: bytes) -> bool:
 
 def npz_names(content: bytes, part: str) -> tuple[str | None, str | None, list[str]]:
     """The arrays with the inputs and the targets of `part` ("train" or "test"), then all names."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-    except zipfile.BadZipFile as error:
-        raise ValueError(f"this .npz file is truncated or damaged ({error})") from error
+    with _archive(content) as archive:
+        names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
     if not names:
         raise ValueError("this is a spreadsheet or a zip archive. Save the table in it as CSV")
     by_key = {name.lower(): name for name in names}
@@ -65,23 +62,28 @@ def read_npz(
 def _member(content: bytes, name: str) -> Array:
     """One array of an .npz file. Its stated size is checked before anything is inflated."""
     npy = np.lib.format
-    damage = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, TokenError, SyntaxError)
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive, archive.open(name + ".npy") as file:
-            check_bytes(archive.getinfo(name + ".npy").file_size)
-            old = npy.read_magic(file) == (1, 0)
-            shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-                file
+    with _archive(content) as archive, archive.open(name + ".npy") as file:
+        check_bytes(archive.getinfo(name + ".npy").file_size)
+        old = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+        if dtype.hasobject:
+            raise ValueError(
+                f"{name} holds pickled Python objects, and loading those could run code. "
+                "Save it with .astype(float) or .astype(str)"
             )
-            if dtype.hasobject:
-                raise ValueError(
-                    f"{name} holds pickled Python objects, and loading those could run code. "
-                    "Save it with .astype(float) or .astype(str)"
-                )
-            _check_size(shape, dtype)
-            file.seek(0)
-            return np.asarray(npy.read_array(file, allow_pickle=False))
-    except damage as error:
+        _check_size(shape, dtype)
+        file.seek(0)
+        return np.asarray(npy.read_array(file, allow_pickle=False))
+
+
+@contextmanager
+def _archive(content: bytes) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            yield archive
+    except (ValueError, MemoryError):
+        raise
+    except Exception as error:  # zipfile, its codecs and NumPy's parser each have their own kinds
         raise ValueError(f"this .npz file is truncated or damaged ({error})") from error
 
 

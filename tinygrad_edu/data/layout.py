@@ -143,6 +143,8 @@ def _top(
     if above and header is not False and _is_header(above, sample[start:], width, separator):
         return start, _names(above[-1], separator)
 
+    if start == len(sample):
+        raise ValueError("there are no rows of data")
     for row in above:
         if not _is_title(row, separator, sample[start - 1 : start + 1]):
             if len(row.cells) == width:
@@ -230,18 +232,27 @@ def _numbers_as_names(sample: list[Row]) -> bool:
         whole = all(cell.strip().lstrip("-").isdecimal() for row in body for cell in row)
         if not cells[0] or len(inputs) > 4 or inputs != named or (len(inputs) > 2 and not whole):
             return True
-    elif not (_evenly_spaced(inputs) and not _evenly_spaced(body[0][: len(inputs)])) and not (
-        _far_from(cells, body)
-    ):
+    elif not _far_from(cells, body) and not _rises_like_years(inputs, inputs != named, body):
         return False
     raise ValueError(f"row {first.number}, {quoted(first.text)}, could be a header. {ASK}")
 
 
-def _evenly_spaced(cells: list[str]) -> bool:
-    """Like years or wavelengths."""
-    if len(cells) < 4 or not all(cell.strip().isdecimal() for cell in cells):
+def _rises_like_years(cells: list[str], has_own_label: bool, body: list[list[str]]) -> bool:
+    """Whether the cells are rising whole numbers, and unlike the rows below in some other way."""
+
+    def steps(row: list[str]) -> set[int]:
+        whole = all(cell.strip().isdecimal() for cell in row)
+        return {int(b) - int(a) for a, b in pairwise(row)} if whole else set()
+
+    if min(steps(cells), default=0) <= 0:
         return False
-    return len({int(b) - int(a) for a, b in pairwise(cells)}) == 1
+    if len(cells) >= 4 and len(steps(cells)) == 1 and len(steps(body[0][: len(cells)])) != 1:
+        return True
+    if len(body) < 5:
+        return False
+    labels_repeat = min(Counter(row[-1] for row in body).values()) > 1
+    only_whole_row = len(cells) > 2 and not any(steps(row[: len(cells)]) for row in body)
+    return (has_own_label and labels_repeat) or only_whole_row
 
 
 def _far_from(cells: list[str], body: list[list[str]]) -> bool:
