@@ -81,3 +81,10 @@ def test_probabilities_passed_as_scores_are_refused(mode, moved):
         nn.cross_entropy(moved(nn.Layer(3, 3, "softmax")(Z)), LABELS)
     with mode(), pytest.raises(ValueError, match="through sigmoid"):
         nn.binary_cross_entropy(moved(Value(Z).sigmoid()), Z > 0)
+
+
+def test_a_gradient_does_not_depend_on_what_ran_in_between():
+    a, b = Value(np.tile(Z, 4)), Value(np.tile(Z, 4))
+    first, second = nn.cross_entropy(a, LABELS), nn.cross_entropy(b, LABELS)
+    (first + second).backward()
+    assert (a.grad == b.grad).all()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import itertools
 import math
 import re
 import unicodedata
@@ -14,6 +15,7 @@ import warnings
 
 from ..analysis.explain import explain
 from ..engine import ops
+from ..engine.graph import nodes_of
 from ..engine.op import Op
 from ..engine.value import Value, as_value
 
@@ -60,6 +62,11 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"--wrt takes one of {', '.join(variables)}, not {unknown[0]!r}")
     if result.op is not None:
         result.label = next(x for x in ("f", "L", "result", "f" * LONGEST) if x not in variables)
+    # Named here, so that a step has the same name in the explanation of every variable.
+    letters = (f"u{i}" for i in itertools.count(1) if f"u{i}" not in variables)
+    for node in nodes_of(result):
+        if node.op is not None and node.label is None:
+            node.label = next(letters)
     explanations = [explain(result, variables[name], paths=args.paths) for name in wanted]
     if args.latex:
         print("\n\n".join(f"\\[\n{x.latex()}\n\\]" for x in explanations))

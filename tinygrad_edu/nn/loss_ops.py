@@ -11,7 +11,6 @@ from ..engine import ops
 from ..engine.numbers import settle, shape_of
 from ..engine.op import Data, built_in
 from ..engine.ops.layout import whole_numbers
-from ..engine.ops.reductions import ones
 
 
 def class_indices(labels: Data, n_classes: int) -> Data:
@@ -63,7 +62,7 @@ def _cross_entropy(z: Data, labels: Data, reduction: str = "none") -> Data:
     right = _row_starts(z.size, n_classes) + class_indices(labels, n_classes).ravel()
     shifted = z - np.maximum.reduce(z, -1, keepdims=True)
     exps = np.exp(shifted)
-    totals = exps.dot(ones((n_classes, 1), z.dtype))
+    totals = np.add.reduce(exps, -1, keepdims=True)
     _latest = (None, None) if z.flags.writeable else (z, exps / totals)
     losses = np.log(totals.ravel()) - shifted.take(right)
     if reduction == "none":
