@@ -102,6 +102,10 @@ def _usual_width(sample: list[Row]) -> int:
 def _separator(lines: list[str], candidates: str) -> str:
     """The separator that cuts the most numbers out of rows of equal width."""
     longest = max(lines, key=len)
+    if len(longest) > 100 * MAX_COLUMNS:
+        raise ValueError(
+            f"too large: row {lines.index(longest) + 1} has {len(longest):,} characters"
+        )
     if len(longest) > MAX_COLUMNS:
         words = len(longest.split(maxsplit=2 * MAX_COLUMNS))
         check_shape(1, max(words, *(longest.count(mark) + 1 for mark in ",;|")))
