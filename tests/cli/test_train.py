@@ -208,6 +208,15 @@ def test_ctrl_c_keeps_the_best_model(finished, monkeypatch, capsys):
     assert nn.cross_entropy(nn.load("out/model.safetensors")(data.X), data.y).item() < 0.7
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_report_on_colour_images_with_chinese_labels():
+    images = np.random.default_rng(0).integers(256, size=(20, 8, 8, 3))
+    np.savez("pets.npz", X=images, y=["猫", "狗"] * 10)
+    train("pets.npz", *QUICK[:-1])
+    page = Path("out/report.html").read_text("utf-8")
+    assert "Sample test images" in page and "猫</text>" in page
+
+
 def test_names_stay_text_in_the_report():
     labels = ("<img src=x>", r"$\frac$ </script>")
     train(table("a&b.csv", blobs(labels=labels), "<i>,$x^$,<u>"), *QUICK[:-1])

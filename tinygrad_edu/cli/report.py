@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import warnings
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 from string import Template
@@ -76,11 +77,11 @@ def _results(outcome: Outcome) -> Iterator[str]:
         figures.append(
             _figure(lambda: plots.plot_confusion(outcome.confusion(), test.classes), caption)
         )
-        if training.image_shape:
-            figures.append(_sample_images(outcome))
-        elif test.X.shape[1] >= 2:
+        if test.X.shape[1] >= 2 and not training.image_shape:
             figures.append(_regions(outcome.run))
     yield f'<div class="row">{"".join(figures)}</div>'
+    if test.classes and training.image_shape:
+        yield _sample_images(outcome)
 
 
 def _regions(run: Run) -> str:
@@ -97,7 +98,7 @@ def _regions(run: Run) -> str:
     return _figure(
         lambda: plots.plot_regions(lambda points: model(points @ plane), X @ plane.T, y, **names),
         f"Decision regions in a slice through the {X.shape[1]} inputs, along the two directions "
-        "in which they vary most. Training rows are flattened onto it, so fewer come out right.",
+        "in which they vary most. Training rows are flattened onto it, so the score differs.",
     )
 
 
@@ -111,9 +112,10 @@ def _sample_images(outcome: Outcome) -> str:
         for k, right in zip(predicted[rows], test.y[rows], strict=True)
     ]
     marked = (predicted[rows] != test.y[rows]).tolist()
-    shape = outcome.run.training.image_shape
+    height, width, *_ = outcome.run.training.image_shape
+    grey = test.X[rows].reshape(len(rows), height, width, -1).mean(axis=-1)
     return _figure(
-        lambda: plots.plot_images(test.X[rows], labels, shape=shape, marked=marked, columns=5),
+        lambda: plots.plot_images(grey, labels, marked=marked),
         "Sample test images with the network's answers. Mistakes come first.",
     )
 
@@ -146,7 +148,7 @@ def _network(outcome: Outcome) -> Iterator[str]:
         lambda: draw_network(model, x, y, loss=outcome.run.loss),
         f"The trained network on {which}.",
     )
-    if data.image_shape:
+    if len(data.image_shape) == 2:
         yield _figure(
             lambda: plots.plot_weights(model, shape=data.image_shape, most=10),
             "What the units of the first layer look for: each unit's weights as a picture.",
@@ -221,7 +223,10 @@ def _figure(draw: Callable[[], Picture], caption: str) -> str:
 def _or_why_not(render: Callable[[], str]) -> str:
     """Without Graphviz, the rest of the page is still worth having."""
     try:
-        return render()
+        with warnings.catch_warnings():
+            # The browser draws the text, in fonts of its own.
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            return render()
     except RuntimeError:
         return "<p>This picture needs Graphviz, which could not be run. Is it installed?</p>"
 
