@@ -21,6 +21,12 @@ def test_the_finding_is_marked_in_the_graph(f, x, shown):
     assert shown in tg.draw(tg.gradcheck(f, x)).source
 
 
+def test_the_picture_shows_the_gradients_of_the_check_and_leaves_none_behind():
+    w = Value(3.0)
+    assert "grad 6" in tg.draw(tg.gradcheck(lambda: w * w)).source
+    assert not w.has_grad
+
+
 def test_error_against_step_is_a_valley_for_a_right_rule_and_flat_for_a_wrong_one():
     def central(report):
         return tg.draw(report, view="steps").figure.axes[0].lines[1].get_data()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +11,9 @@ import numpy as np
 from ..analysis.checking import GradCheck
 from ..analysis.nan import NanOrigin
 from ..analysis.text import number
-from ..engine.graph import nodes_of
+from ..engine.graph import BackwardPass, nodes_of
+from ..engine.op import Data
+from ..engine.storage import GradState
 from ..engine.value import Value
 from .graph import draw_graph
 from .picture import Diagram, Picture, Plot
@@ -48,7 +52,22 @@ def draw_check(
         if node is None or node not in in_graph:
             node, note = report.root, "it depends on a Value that backward never reaches"
         marked[node] = f"{marked[node]}; {note}" if marked.get(node, note) != note else note
-    return draw_graph(report.root, marked=marked, **options)
+    with _showing(report.root, report.grads):
+        return draw_graph(report.root, marked=marked, **options)
+
+
+@contextmanager
+def _showing(root: Value, grads: Mapping[Value, Data]) -> Iterator[None]:
+    """Lend the graph these gradients for one picture, in place of any that it holds."""
+    found = {node: (node.raw_grad, node.grad_state) for node in nodes_of(root)}
+    try:
+        for node in found:
+            node.raw_grad = grads.get(node)
+            node.grad_state = GradState.FRESH if node in grads else GradState.UNSET
+        yield
+    finally:
+        for node, state in found.items():
+            node.raw_grad, node.grad_state = state
 
 
 def _draw_steps(report: GradCheck, size: tuple[float, float] = (6.4, 3.8)) -> Plot:
@@ -83,4 +102,6 @@ def draw_nan(origin: NanOrigin, **options: Any) -> Diagram:
     """The graph of the loss, with the node marked at which the nan or inf began."""
     where = "in the backward pass" if origin.phase == "backward" else "here"
     note = f"the first {number(origin.value)} arises {where}"
-    return draw_graph(origin.path[-1], marked={origin.node: note}, **options)
+    loss = origin.path[-1]
+    with _showing(loss, BackwardPass(loss, np.ones(loss.shape)).grads):
+        return draw_graph(loss, marked={origin.node: note}, **options)

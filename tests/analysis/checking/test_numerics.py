@@ -43,6 +43,7 @@ ROUNDED = {
     "x - sin x": (lambda x: x - np.sin(x), lambda x: 1 - np.cos(x), [1e-9, 1e-6, 1e-4]),
     "hidden term": (lambda x: (np.sin(x) + 1e11) - 1e11 + x, lambda x: np.cos(x) + 1, [0.18, 1.08]),
     "float32 inside": (lambda x: np.float64(np.exp(np.float32(x))), np.exp, [0.4, 19.4]),
+    "float32 term": (lambda x: np.float64(np.float32(x**3)) * x**2, lambda x: 5 * x**4, [2.0, 0.9]),
     "staircase": (np.floor, np.zeros_like, [0.3, 1000.3, 1e8 + 0.3]),
     "dead side": (lambda x: np.maximum(x, 0) + 3, lambda x: 1.0 * (x > 0), [-1e-3, -1e-9]),
     "flat": (np.cos, lambda x: -np.sin(x), [0.0, np.pi]),
@@ -92,6 +93,14 @@ def test_a_slope_that_no_step_can_see_is_inconclusive_either_way():
         report = check(lambda x: x * x + 1e20, lambda x: 2 * x, 1.5, factor)
         assert report.verdict == "inconclusive" and "rounds away" in report.reason
     assert check(np.sin, np.cos, 7.79212945e14).verdict != "fail"
+
+
+def test_rounding_does_not_make_an_op_look_elementwise():
+    def rule(g, out, x):
+        return 3 * x**2 * (g - (x == x.max()) * g.sum())
+
+    op = tg.Op("mine", lambda x: x**3 - (x**3).max() + 8e6, rule)
+    assert tg.gradcheck(op, [0.0015, 0.0007, -0.001])
 
 
 def test_chaos_is_not_a_fault():

@@ -102,7 +102,7 @@ def _first_order(
     first: Pass, leaves: list[Value], all_ops: bool, names: Names
 ) -> tuple[GradCheck, OpCheck]:
     subject, rng = first.subject, np.random.default_rng(0)
-    report = GradCheck(root=first.root)
+    report = GradCheck(root=first.root, grads=first.grads)
     within = set(leaves)
     for node in first.nodes:
         is_start = all_ops and node.op is None and node not in subject.only_selects
@@ -211,7 +211,7 @@ def _gradient_of(subject: Subject, leaves: list[Value]) -> Callable[[], list[Val
 
 def _next_order(report: GradCheck, higher: GradCheck) -> None:
     if not higher:
-        report.root, report.curve = higher.root, higher.curve
+        report.root, report.grads, report.curve = higher.root, higher.grads, higher.curve
     report.culprits += higher.culprits
     report.mismatches += [
         replace(x, name=f"the next derivative by {x.name}") for x in higher.mismatches

@@ -93,10 +93,10 @@ class Claim:
         size = np.where(np.isfinite(slopes), np.minimum(size, 1e306 / slopes), size)  # no overflow
         return np.asarray(np.ldexp(0.5, np.frexp(size)[1]))
 
-    def moves_alone(self, chosen: Array) -> bool:
+    def moves_alone(self, chosen: Array, wide: bool = False) -> bool:
         """Whether nudging the `chosen` elements moves only the outputs in their places."""
         places = np.flatnonzero(chosen)
-        amounts = self.scale(places, wide=False) * (1 + np.sin(places) / 2) * 2.0**-8
+        amounts = self.scale(places, wide) * (1 + np.sin(places) / 2) / (4 if wide else 256)
         moved = self.change(self.spread(places, amounts)) != 0
         return not (moved & ~chosen.reshape(self.x.shape)).any()
 
@@ -104,9 +104,7 @@ class Claim:
     def reach(self) -> float:
         """How large the outputs get further away, up to 1. A tiny function has tiny roundings."""
         far = [self.y + self.change(nudge) for nudge in (-self.x, self.x * 0 + 64, self.x * 0 - 64)]
-        return min(
-            1.0, float(np.abs(np.nan_to_num(far, nan=0.0, posinf=0.0, neginf=0.0)).max(initial=0.0))
-        )
+        return min(1.0, float(np.abs(far).max(initial=0.0, where=np.isfinite(far))))
 
 
 class Probe:

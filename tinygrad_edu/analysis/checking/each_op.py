@@ -37,6 +37,7 @@ class _Tally:
     checked: set[Value] = field(default_factory=set)
     gap: float = 0.0
     directions: int = 0
+    unmeasured: int = 0
     unsure: bool = False
 
 
@@ -111,6 +112,7 @@ class OpCheck:
                 return self._culprit(call, claim, findings) if self._repeats(call, y, 12) else None
         tally.gap = max(tally.gap, findings.gap)
         tally.directions += findings.directions
+        tally.unmeasured += findings.n_unsure
         if findings.kinks:
             self._note_kink(call, claim, findings)
         if findings.rough:  # then the rule has to be right on either side of this point
@@ -179,9 +181,15 @@ class OpCheck:
             detail = f"wrong at {findings.n_wrong:,} of {claim.x.size:,} inputs"
             if 1 < findings.n_wrong == len(at):
                 detail += f", from {number(at.min())} to {number(at.max())}"
+        # Where one output depends on the element, dividing by its gradient leaves the local slope.
+        unit = 1.0
+        is_local = claim.y.size == 1 or (findings.elementwise and claim.y.size == claim.x.size)
+        if is_local and slip != slips.NO_UPSTREAM:
+            unit = float(claim.g.flat[spot.place % claim.y.size])
+        else:
+            detail = ", ".join(filter(None, ["under a random upstream gradient", detail]))
         culprit = self._described(call, spot.place, slip, detail)
         self._keep_curve("culprit", call, claim, spot, findings)
-        unit = _upstream_at(claim, spot, findings)
         at_spot = float(claim.x.flat[spot.place])
         return replace(
             culprit, at=at_spot, claimed=spot.claimed / unit, numeric=spot.numeric / unit
@@ -233,6 +241,8 @@ class OpCheck:
                 how = f"{len(tally.checked):,} of {how}, sampled"
             if tally.directions:
                 how += f", {counted(tally.directions, 'random direction')}"
+            if tally.unmeasured:
+                how += f", {counted(tally.unmeasured, 'slope')} not measured"
             result = result_of(op in wrong, op in kinked, tally.unsure)
             report.rows.append(Row(f"op {op}", how, result, tally.gap))
 
@@ -248,13 +258,6 @@ def _claim(call: Call, x: Array, g: Array) -> Claim:
 def _is_linear(call: Call, claim: Claim) -> bool:
     doubled = call.backward(claim.x, -2 * claim.g)
     return bool(np.allclose(doubled, -2 * claim.gradient, rtol=1e-9, atol=0, equal_nan=True))
-
-
-def _upstream_at(claim: Claim, spot: Spot, findings: Findings) -> float:
-    """What to divide by to turn a gradient into a local slope, where one output depends on it."""
-    if claim.y.size == 1 or (findings.elementwise and claim.y.size == claim.x.size):
-        return float(claim.g.flat[spot.place % claim.y.size])
-    return 1.0
 
 
 def _with_transposes(call: Call, claim: Claim) -> Iterator[Array]:

@@ -5,8 +5,8 @@ This finds what no single op shows: a cut graph, a hook, a parameter that backwa
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Pass:
         x = packed([self.numbers[leaf] for leaf in leaves])
         gradient = packed([self.grads.get(leaf, np.zeros(leaf.shape)) for leaf in leaves])
         slack = 1e-6 * float(np.nanmax(np.abs(gradient), initial=0.0)) if self.is_narrow else 0.0
-        care = Care.FULL if self.work < _CHEAP else Care.FAIR
+        care = Care.FULL if self.work < _CHEAP else Care.FAIR if self.work < DEAR else Care.QUICK
         return Claim(f, x, self.y, self.g, gradient, self.noise, slack, care)
 
 
@@ -96,45 +96,28 @@ class EndToEnd:
 
     def add_to(self, report: GradCheck, on_kink: bool) -> None:
         """Enter the findings. `on_kink` says that some op is known to sit on one."""
-        wrong = self.found
-        if not self.is_smooth and not report.culprits:
+        decisive = self.found
+        is_rough = on_kink or any(found.rough for _, found in self.found)
+        if is_rough and not self.is_smooth and not report.culprits:
             # On a kink, backward may take any slope. Just beside it there is no such excuse.
-            wrong = [(c, Findings() if on_kink else found) for c, found in wrong]
-            if on_kink or any(found.rough for _, found in self.found):
-                for beside in self._beside():
-                    wrong = [a if a[1].wrong else b for a, b in zip(wrong, beside, strict=True)]
+            decisive = [(claim, Findings() if on_kink else found) for claim, found in self.found]
+            beside = list(islice(self._beside(), 2 if self.first.work < _CHEAP else 1))
+            for side in beside:
+                decisive = [a if a[1].wrong else b for a, b in zip(decisive, side, strict=True)]
+            if on_kink and not beside and any(found.wrong for _, found in self.found):
+                report.doubts.append(
+                    "this point is on a kink, and the function is undefined beside it"
+                )
 
-        for group, (claim, found), (there, faults) in zip(
-            self.groups, self.found, wrong, strict=True
-        ):
-            for spot in faults.wrong[:1]:
-                spot = self._for_the_sum(group, spot) if there is claim else spot
-                leaf, name, index = self._locate(group, spot.place)
-                cause = "" if report.culprits else self._cause(leaf, spot.claimed)
-                report.mismatches.append(
-                    Mismatch(name, index, spot.claimed, spot.numeric, cause, leaf)
-                )
-                self._keep_curve(report, group, there, spot.place)
-            # Whole numbers with no slope are labels or exponents, and never meant to have one.
-            is_label = set(group) <= self.first.subject.whole and not (
-                found.confirmed and group[0] in self.first.grads
-            )
-            is_label &= not np.nan_to_num(claim.gradient).any()
-            excused = on_kink or is_label
-            for spot in found.kinks[:1] if not excused else ():
-                spot = self._for_the_sum(group, spot)
-                leaf, name, index = self._locate(group, spot.place)
-                at, slopes = float(claim.x[spot.place]), (spot.left, spot.right, spot.claimed)
-                report.kinks.append(
-                    Kink(None, name + subscript(index), index, at, *slopes, "", found.n_kinks, leaf)
-                )
-                self._keep_curve(report, group, claim, spot.place)
-            if not excused and any(not np.isfinite(spot.claimed) for spot in found.unsure):
-                name = self._locate(group, found.unsure[0].place)[1]
-                report.doubts.append(f"the function is undefined on both sides of {name}")
-            result = result_of(
-                faults.wrong, not is_label and (found.kinks or found.wrong), not found.confirmed
-            )
+        for group, here, there in zip(self.groups, self.found, decisive, strict=True):
+            claim, found = here
+            if there[1].wrong:
+                self._add_mismatch(report, group, *there, is_here=there[0] is claim)
+            is_label = self._is_label(group, claim, found)
+            if not on_kink and not is_label:
+                self._add_roughness(report, group, claim, found)
+            kinked = not is_label and (found.kinks or found.wrong)
+            result = result_of(there[1].wrong, kinked, not found.confirmed)
             what = self._locate(group, 0)[1] if len(group) == 1 else f"{len(group):,} leaves"
             report.rows.append(Row(what, how_sampled(claim, found), result, found.gap))
 
@@ -142,6 +125,35 @@ class EndToEnd:
             sizes = np.nan_to_num(np.abs(claim.gradient), posinf=0.0)
             if sizes.any() or group is self.groups[-1]:
                 self._keep_curve(report, group, claim, int(sizes.argmax()))
+
+    def _is_label(self, group: list[Value], claim: Claim, found: Findings) -> bool:
+        """Integers with no slope are labels or exponents, and were never meant to have one."""
+        has_slope = found.confirmed and group[0] in self.first.grads
+        has_slope |= bool(np.nan_to_num(claim.gradient).any())
+        return set(group) <= self.first.subject.whole and not has_slope
+
+    def _add_mismatch(
+        self, report: GradCheck, group: list[Value], claim: Claim, found: Findings, is_here: bool
+    ) -> None:
+        spot = self._for_the_sum(group, found.wrong[0]) if is_here else found.wrong[0]
+        leaf, name, index = self._locate(group, spot.place)
+        cause = "" if report.culprits else self._cause(leaf, spot.claimed)
+        report.mismatches.append(Mismatch(name, index, spot.claimed, spot.numeric, cause, leaf))
+        self._keep_curve(report, group, claim, spot.place)
+
+    def _add_roughness(
+        self, report: GradCheck, group: list[Value], claim: Claim, found: Findings
+    ) -> None:
+        if found.kinks:
+            spot = self._for_the_sum(group, found.kinks[0])
+            leaf, name, index = self._locate(group, spot.place)
+            numbers = float(claim.x[spot.place]), spot.left, spot.right, spot.claimed
+            unit = name + subscript(index)
+            report.kinks.append(Kink(None, unit, index, *numbers, count=found.n_kinks, node=leaf))
+            self._keep_curve(report, group, claim, spot.place)
+        if any(not np.isfinite(spot.claimed) for spot in found.unsure):
+            name = self._locate(group, found.unsure[0].place)[1]
+            report.doubts.append(f"the function is undefined on both sides of {name}")
 
     def _for_the_sum(self, group: list[Value], spot: Spot) -> Spot:
         """The same finding without the random weights, whose slopes a reader can work out."""
@@ -151,17 +163,15 @@ class EndToEnd:
         found = examine(claim, self.rng, singly=1, usable=np.arange(claim.x.size) == spot.place)
         return [*found.wrong, *found.kinks, spot][0]
 
-    def _beside(self) -> list[list[tuple[Claim, Findings]]]:
+    def _beside(self) -> Iterator[list[tuple[Claim, Findings]]]:
         x = packed([self.first.numbers[leaf] for leaf in self.leaves])
-        results = []
-        for point in off_the_kink(x, self.rng)[: 2 if self.first.work < _CHEAP else 1]:
-            with suppress(Exception):  # one side may be outside the function's domain
+        for point in off_the_kink(x, self.rng):
+            try:
                 run = Pass(self.first.subject, unpacked(self.leaves, point))
-                if run.error is None and np.array_equal(
-                    np.isfinite(run.y), np.isfinite(self.first.y)
-                ):
-                    results.append(self._examined(run))
-        return results
+            except Exception:  # this side is outside the function's domain
+                continue
+            if run.error is None and np.array_equal(np.isfinite(run.y), np.isfinite(self.first.y)):
+                yield self._examined(run)
 
     def _locate(self, group: list[Value], place: int) -> tuple[Value, str, Index]:
         for leaf in group:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...engine.op import Data
 from ...engine.value import Value
 from ..text import html_table, number, plain_table
 from .search import StepCurve
@@ -142,6 +143,7 @@ class GradCheck:
     rows: list[Row] = field(default_factory=list)
     curve: StepCurve | None = None  # for the slope that says most about the verdict
     root: Value | None = None  # the graph that was checked
+    grads: dict[Value, Data] = field(default_factory=dict)  # what backward gave its nodes
 
     @property
     def verdict(self) -> Verdict:

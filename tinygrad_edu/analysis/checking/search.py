@@ -31,6 +31,7 @@ class Findings:
     unsure: list[Spot] = field(default_factory=list)
     n_wrong: int = 0
     n_kinks: int = 0
+    n_unsure: int = 0
     confirmed: bool = False  # whether any slope at all was
     rough: bool = False  # whether kinks or the edge of a domain kept some from being measured
     gap: float = 0.0  # the largest relative gap among the confirmed slopes that are well known
@@ -48,6 +49,7 @@ class Findings:
                 spots.append(Spot(int(places[i]), *(float(column[i]) for column in columns)))
         self.n_wrong += int((found.status == Status.WRONG).sum())
         self.n_kinks += int((found.status == Status.KINK).sum())
+        self.n_unsure += int((found.status == Status.UNSURE).sum())
         self.rough |= bool(self.kinks or self.unsure)
         self.add_agreement(claimed, found)
 
@@ -82,9 +84,13 @@ def examine(
         alone = [np.arange(claim.x.size) == spot.place for spot in suspects]
         # One element out of its domain can make the function refuse them all.
         refused = not findings.confirmed and any(np.isnan(x.numeric) for x in findings.unsure)
-        if elementwise or (
-            not refused and all(claim.moves_alone(one) and claim.moves_alone(~one) for one in alone)
-        ):
+        apart = (
+            claim.moves_alone(x, wide)
+            for one in alone
+            for x in (one, ~one)
+            for wide in (False, True)
+        )
+        if elementwise or (not refused and all(apart)):
             return findings
 
     findings = Findings()
@@ -126,12 +132,13 @@ def _try_singly(claim: Claim, places: Array, findings: Findings) -> None:
 def _bands(sizes: Array, care: Care) -> list[Array]:
     """Group slopes of like size, so that a large one cannot drown a fault in a small one."""
     usable = np.isfinite(sizes)
-    if care < Care.FULL:
+    if care is Care.QUICK or not usable.any():
         return [usable] if usable.any() else []
-    rank = np.floor(np.log(sizes[usable].max(initial=0.0) / sizes) / np.log(30))
-    rank[sizes == 0] = -1
+    width, most = (30, 8) if care is Care.FULL else (1e4, 3)
+    rank = np.floor(np.log(sizes[usable].max() / sizes) / np.log(width))
+    rank[sizes == 0] = -1 if care is Care.FULL else rank[sizes > 0].max(initial=0)
     ranks = np.unique(rank[usable])
-    groups = np.array_split(ranks, min(len(ranks), 8)) if len(ranks) else []
+    groups = np.array_split(ranks, min(len(ranks), most))
     return [usable & np.isin(rank, group) for group in groups]
 
 

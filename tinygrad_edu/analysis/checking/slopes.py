@@ -85,7 +85,7 @@ def _one_side(changes: Array, steps: Array, noise: Array) -> _Side:
     unevenness = np.nan_to_num(spread * h, nan=0.0, posinf=0.0)
     rounding = unevenness[-4:].max(axis=0)
     finer = np.maximum(np.maximum.accumulate(unevenness[::-1])[::-1], noise)
-    jumps = (unevenness[:-1] > 1e4 * (finer[1:] + EPSILON * np.abs(changes[3:-1]))).any(axis=0)
+    jumps = (unevenness[:-1] > 1e3 * (finer[1:] + EPSILON * np.abs(changes[3:-1]))).any(axis=0)
     spread[:-1] = np.maximum(spread[:-1], spread[1:])
     error = spread + 3 * np.maximum(noise, rounding) / h + 8 * EPSILON * np.abs(slopes)
     error[np.isnan(error)] = np.inf
