@@ -50,3 +50,4 @@ def test_a_name_stays_text_in_the_plot():
 
 def test_the_origin_of_a_nan_is_marked():
     assert "first nan" in tg.draw(tg.find_nan(Value(-3.0).log() * 2)).source
+    assert "grad inf" in tg.draw(tg.find_nan(Value(0.0).sqrt() * 2)).source

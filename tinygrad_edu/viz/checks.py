@@ -100,8 +100,8 @@ def _draw_steps(report: GradCheck, size: tuple[float, float] = (6.4, 3.8)) -> Pl
 
 def draw_nan(origin: NanOrigin, **options: Any) -> Diagram:
     """The graph of the loss, with the node marked at which the nan or inf began."""
-    where = "in the backward pass" if origin.phase == "backward" else "here"
-    note = f"the first {number(origin.value)} arises {where}"
-    loss = origin.path[-1]
+    loss, first = origin.path[-1], f"the first {number(origin.value)} arises"
+    if origin.phase != "backward":
+        return draw_graph(loss, marked={origin.node: f"{first} here"}, **options)
     with _showing(loss, BackwardPass(loss, np.ones(loss.shape)).grads):
-        return draw_graph(loss, marked={origin.node: note}, **options)
+        return draw_graph(loss, marked={origin.node: f"{first} in this op's rule"}, **options)

@@ -39,6 +39,7 @@ LABELS = np.array([0, 1, 2, 3, 0])
         (lambda x: x.norm(), [0, 0], "kink"),
         (lambda x: np.where(x == 0, 0, x), 0, "fail"),
         (lambda x: x.log(), -3, "inconclusive"),
+        (lambda w: np.array([[1, 2], [3, np.inf]]) @ w, [1, 2], "inconclusive"),
         (lambda y: (-2.0) ** y, 2.0, "inconclusive"),
     ],
 )

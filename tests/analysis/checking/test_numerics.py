@@ -103,5 +103,10 @@ def test_rounding_does_not_make_an_op_look_elementwise():
     assert tg.gradcheck(op, [0.0015, 0.0007, -0.001])
 
 
+def test_thousands_of_rounded_slopes_raise_no_alarm():
+    f, slope, _ = ROUNDED["rule cancels"]
+    assert check(f, slope, np.random.default_rng(0).uniform(24, 37, 20_000)).verdict == "pass"
+
+
 def test_chaos_is_not_a_fault():
     assert tg.gradcheck(lambda x: [x := 3.9 * x * (1 - x) for _ in range(200)][-1], 0.3)

@@ -113,7 +113,7 @@ def _first_order(
     report.culprits, report.curve = list(each_op.culprits), each_op.curves.get("culprit")
 
     whole = None
-    if np.isnan(first.y).any() or not np.isfinite(first.y).any():
+    if first.is_spoiled:
         origin = find_nan(first.root)
         report.doubts.append(
             f"the result is not finite: {origin.summary}" if origin else "the result is empty"

@@ -162,14 +162,16 @@ class Probe:
         # Gaps this small also come from a right formula that subtracts two numbers near 1.
         gap = np.abs(found.numeric - claimed) * np.maximum(1, self.unit / 1000)
         floor = _ROUNDING_OF_ONE * self._gathered(np.abs(self.claim.g))
-        ratio = claimed / found.numeric
-        is_round = np.abs(ratio - np.round(ratio, 3)) < 1e-9
-        is_no_accident = (ratio != 0) & ((ratio < 0) | is_round) & (np.abs(found.numeric) > bar)
-        faint = (found.status == Status.WRONG) & (gap < floor) & ~is_no_accident
+        faint = (found.status == Status.WRONG) & (gap < floor)
+        # But rounding does not flip a sign, or hit a round ratio at most of the elements.
+        ratio = np.where(np.abs(found.numeric) > bar, claimed / found.numeric, np.nan)
+        is_round = faint & (ratio != 0) & (np.abs(ratio - np.round(ratio, 3)) < 1e-8)
+        faint &= ~((ratio < 0) & (ratio > -10)) & ~(is_round & (2 * is_round.sum() >= faint.sum()))
         if faint.any():
             found.status[faint & (gap <= floor * self.claim.reach)] = Status.AGREES
         blurred = bar > np.maximum(np.abs(claimed), 1e-3)
-        found.status[(found.status == Status.AGREES) & blurred] = Status.UNSURE
+        overflows = np.isinf(found.numeric) & (found.status == Status.WRONG)
+        found.status[((found.status == Status.AGREES) & blurred) | overflows] = Status.UNSURE
         return found
 
     def _per_unit(self, found: Slopes) -> Slopes:

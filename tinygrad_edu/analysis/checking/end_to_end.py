@@ -65,6 +65,15 @@ class Pass:
             x.shape and x.dtype.itemsize < 8 for x in self.grads if x not in self.numbers
         )
 
+    @property
+    def is_spoiled(self) -> bool:
+        """Whether nan or inf leaves no slope to check. A masked score of -inf alone does not."""
+        finite = np.isfinite(self.y)
+        if np.isnan(self.y).any() or not finite.any():
+            return True
+        of_leaves = (self.grads.get(leaf, 0.0) for leaf in self.numbers)
+        return not finite.all() and not all(np.isfinite(g).all() for g in of_leaves)
+
     def claim(self, leaves: list[Value]) -> Claim:
         def f(x: Array) -> Data:
             return self.subject.result({**self.numbers, **unpacked(leaves, x)})
