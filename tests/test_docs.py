@@ -8,6 +8,7 @@ block runs it only where that package is installed.
 import doctest
 import importlib
 import importlib.util
+import linecache
 import pkgutil
 import re
 import runpy
@@ -36,6 +37,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
             continue
         script = tmp_path / "example.py"
         script.write_text(example["code"], "utf-8")
+        linecache.clearcache()  # each block is a new example.py
         exec(compile(example["code"], script, "exec"), namespace)
         printed = capsys.readouterr().out
         if example["output"] is not None:
@@ -57,6 +59,7 @@ def test_docstring_examples():
     assert sum(result.failed for result in results) == 0
 
 
-def test_the_op_reference_is_current():
-    written = runpy.run_path(str(ROOT / "docs" / "make_ops.py"))["page"]()
-    assert (ROOT / "docs" / "ops.md").read_text("utf-8") == written, "run docs/make_ops.py"
+@pytest.mark.parametrize("name", ["ops", "api"])
+def test_a_generated_page_is_current(name):
+    written = runpy.run_path(str(ROOT / "docs" / f"make_{name}.py"))["page"]()
+    assert (ROOT / "docs" / f"{name}.md").read_text("utf-8") == written, f"run docs/make_{name}.py"

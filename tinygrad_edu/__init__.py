@@ -62,4 +62,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_FOLDERS, *_TOOLS})
+    return sorted({*globals(), *_FOLDERS, *_TOOLS} - {"Any", "TYPE_CHECKING", "import_module"})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import warnings
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 from string import Template
@@ -223,10 +222,7 @@ def _figure(draw: Callable[[], Picture], caption: str) -> str:
 def _or_why_not(render: Callable[[], str]) -> str:
     """Without Graphviz, the rest of the page is still worth having."""
     try:
-        with warnings.catch_warnings():
-            # The browser draws the text, in fonts of its own.
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            return render()
+        return render()
     except RuntimeError:
         return "<p>This picture needs Graphviz, which could not be run. Is it installed?</p>"
 

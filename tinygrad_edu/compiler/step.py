@@ -23,7 +23,9 @@ _MOST_PER_SHAPE = 4
 
 
 def jit(loss_fn: Callable[..., Value], optimizer: nn.Optimizer) -> CompiledStep:
-    """Compile a training step. `step(*arrays)` then does the same as this, and returns a float:
+    """Compile a training step: forward, backward and update as straight-line NumPy.
+
+    `step(*arrays)` returns the loss as a float, and does the same as this:
 
         optimizer.zero_grad(); loss = loss_fn(*arrays); loss.backward(); optimizer.step()
 

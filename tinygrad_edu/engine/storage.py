@@ -131,6 +131,7 @@ class Storage(Operand):
         return self.raw_grad is not None and bool(self.raw_grad.any())  # after p.grad[i] = ...
 
     def zero_grad(self) -> None:
+        """Forget the gradient."""
         self.raw_grad, self.grad_state = None, GradState.UNSET
 
     def add_grad(self, g: Data) -> None:

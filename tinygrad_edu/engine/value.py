@@ -198,13 +198,13 @@ class Value(Operators):
 
     @property
     def source(self) -> SourceLine:
-        """The line of the user's code that made this node."""
+        """That line in full: its `path`, `number` and `text`."""
         code = self._code
         return code if isinstance(code, SourceLine) else locate(code, self._offset)
 
     @property
     def line(self) -> str:
-        """`source` in short, as "file.py:12"."""
+        """The line of the user's code that made this node, as "file.py:12"."""
         return str(self.source)
 
     @property

@@ -67,6 +67,7 @@ class Module:
         return [(path, v) for path, v in self.named_state() if v.requires_grad]
 
     def parameters(self) -> list[Value]:
+        """The Values to train, found in attributes, lists, tuples, dicts and inner modules."""
         return [v for _, v in self.named_parameters()]
 
     def n_parameters(self) -> int:
@@ -74,6 +75,7 @@ class Module:
         return sum(p.size for p in self.parameters())
 
     def zero_grad(self) -> None:
+        """Forget every parameter's gradient."""
         for p in self.parameters():
             p.zero_grad()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any, Literal, NoReturn
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..analysis.flow import GradientFlow, gradient_flow
 from ..compiler import is_library_code
 from ..nn.activations import Seed
 from ..nn.layers import whole_size
+from ..nn.threads import threads_for
 from .divergence import TrainingDiverged, diagnosed
 from .examples import Array, Examples, held_out_rows, with_validation
 from .history import History
@@ -77,8 +79,10 @@ def fit(
     step = trainer.compiled_step(training.rows(slice(size))) if history.compiled else trainer.step
     own_rate = trainer.optimizer.lr
     latest = best = before_best = trainer.checkpoint(0)
-    bar = progress_bar(epochs * n, progress)
+    bar, until_the_end = progress_bar(epochs * n, progress), ExitStack()
     try:
+        weights = sum(p.size for p in trainer.optimizer.parameters)
+        until_the_end.enter_context(threads_for(size * weights))
         trainer.set_training(True)
         for epoch in range(1, epochs + 1):
             bar.set_description_str(f"epoch {epoch}/{epochs}", refresh=False)
@@ -139,6 +143,7 @@ def fit(
         raise
     finally:
         bar.close()
+        until_the_end.close()
         trainer.optimizer.lr = own_rate if schedule is not None else trainer.optimizer.lr
         trainer.set_training(False)
     return history

@@ -32,6 +32,8 @@ class Update:
 
 @dataclass(repr=False)
 class PerceptronHistory:
+    """What the perceptron rule did: its mistakes in each epoch, and each change that it made."""
+
     examples: Examples
     start: tuple[Array, float]  # weight and bias
     end: tuple[Array, float]

@@ -9,11 +9,12 @@ import re
 import shutil
 import subprocess
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..nn.saving import write_atomically
 from .style import PAPER
@@ -81,7 +82,10 @@ class Plot(Picture):
             "png": {"Software": None},
         }
         file = io.BytesIO()
-        with matplotlib.rc_context({"svg.hashsalt": "plot", "svg.fonttype": "none"}):
+        settings: Any = {"svg.hashsalt": "plot", "svg.fonttype": "none"}
+        with matplotlib.rc_context(settings), warnings.catch_warnings():
+            if format == "svg":  # the browser draws the text, in fonts of its own
+                warnings.filterwarnings("ignore", "Glyph .* missing from")
             self.figure.savefig(
                 file,
                 format=format,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..analysis.text import number
+from ..analysis.text import length, number
 from ..training.examples import Array, as_examples, held_out_rows
 from ..training.scoring import (
     Model,
@@ -168,6 +168,6 @@ def plot_predictions(predicted: Any, target: Any, *, title: str | None = None) -
     axes.plot(ends, ends, color=MUTED, ls=":")
     axes.scatter(target[shown], predicted[shown], s=14, color=series_colour(0), alpha=0.6, lw=0)
     axes.set(xlabel="true", ylabel="predicted", xlim=ends, ylim=ends, aspect="equal")
-    error = np.sqrt(np.mean((predicted - target) ** 2))
+    error = length(predicted - target) / len(target) ** 0.5
     set_heading(axes, f"root mean squared error {number(error, 3)}")
     return finished(figure, title)

@@ -16,6 +16,7 @@ from ...engine.mode import switched
 from ...engine.shares import share_of
 from ...engine.value import Value, as_value
 from ...nn import Module
+from ...nn.threads import threads_for
 from ..names import Names
 from ..nan import find_nan
 from .by_hand import HandCheck
@@ -57,7 +58,8 @@ def gradcheck(
         raise ValueError(
             "`claimed` is the first derivative by the inputs: pass them, and no `wrt` or `order`"
         )
-    with random_state_kept(f), np.errstate(all="ignore"), switched(recording=True, on_read=None):
+    ordinary = switched(recording=True, on_read=None)
+    with random_state_kept(f), np.errstate(all="ignore"), ordinary, threads_for():
         if claimed is not None:
             return HandCheck(f, inputs, claimed).report()
         model = wrt if isinstance(wrt, Module) else f if isinstance(f, Module) else None
