@@ -12,7 +12,7 @@ import numpy as np
 from . import ops
 from .numbers import settle
 from .op import Data
-from .shares import Shares, float_shares, shares_of, through_hooks, with_slices
+from .shares import Slices, float_shares, shares_of, through_hooks, with_slices
 from .storage import GradState
 
 if TYPE_CHECKING:
@@ -30,33 +30,39 @@ def walk(
     With a Value for `g`, the rules run on Values and the pass is itself recorded as a graph.
     `within` keeps the walk to some of the nodes.
     """
-    waiting = {-root.serial: [root, g]}
-    newest_first = [-root.serial]
-    slices: dict[Value, list[tuple[Value, Data]]] = {}
+    sums = {root: g}  # the gradients so far of the nodes that are waiting
+    numbered = {-root.serial: root}
+    newest_first = [-root.serial]  # a heap. Leaves pass nothing on, so they can wait for the end.
+    slices: Slices = {}
     while newest_first:
-        node, g = waiting.pop(heappop(newest_first))
-        if slices and node in slices:
-            g = with_slices(g, slices.pop(node))
-        if node.hooks:
-            g = through_hooks(node, g)
+        node = numbered.pop(heappop(newest_first))
+        g = sums.pop(node)
+        if slices or node.hooks:
+            g = _completed(node, g, slices)
         yield node, g
-        if node.op is None:
-            continue
-        if node.op is ops.index and node.inputs[0].requires_grad:
-            # Slices are put back together at the end, rather than into a whole array each.
+
+        shares = float_shares(node, g) if type(g) is float else ()
+        if not shares and node.op is ops.index and node.inputs[0] in sums:
+            # Further slices of a tensor go back together, rather than in a whole array each.
             slices.setdefault(node.inputs[0], []).append((node, g))
-            shares: Shares = [(node.inputs[0], None)]
-        else:
-            shares = (type(g) is float and float_shares(node, g)) or shares_of(node, g, within)
-        for source, share in shares:
-            if source.requires_grad and (within is None or source in within):
-                key = -source.serial
-                entry = waiting.get(key)
-                if entry is None:
-                    waiting[key] = [source, share]
+            continue
+        for source, share in shares or shares_of(node, g, within):
+            if source in sums:
+                sums[source] = sums[source] + share
+            elif source.requires_grad and (within is None or source in within):
+                sums[source] = share
+                if source.op is not None:
+                    key = -source.serial
+                    numbered[key] = source
                     heappush(newest_first, key)
-                elif share is not None:
-                    entry[1] = share if entry[1] is None else entry[1] + share
+    for leaf, g in sums.items():
+        yield leaf, _completed(leaf, g, slices) if slices or leaf.hooks else g
+
+
+def _completed(node: Value, g: Data, slices: Slices) -> Data:
+    if node in slices:
+        g = with_slices(g, slices.pop(node))
+    return through_hooks(node, g)
 
 
 def start_gradient(root: Value, g: Data | None) -> Data:

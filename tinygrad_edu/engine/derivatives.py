@@ -15,7 +15,7 @@ from . import ops
 from .backward import start_gradient, walk
 from .custom import OpaqueRuleError
 from .graph import depending_on, nodes_of
-from .mode import MODE, switched, tracing
+from .mode import current_mode, switched, tracing
 from .numbers import holds_values, shape_of, to_floats
 from .op import Data
 from .value import Value, as_value, next_serial
@@ -64,7 +64,7 @@ class _Call:
         nodes = nodes_of(self.out, since=start)
         self.within = depending_on(self.wrt, nodes)
         outside = given_values or any(x.serial < start and x.requires_grad for x in nodes)
-        self.as_graph = tracing() or (outside and MODE.get().recording)
+        self.as_graph = tracing() or (outside and current_mode().recording)
 
     def pull(self, g: Data) -> list[Data]:
         return gradients(self.out, self.wrt, as_value(g) if self.as_graph else g, self.within)

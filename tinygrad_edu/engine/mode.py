@@ -30,11 +30,12 @@ class Mode:
 
 _ORDINARY = Mode()
 MODE: ContextVar[Mode] = ContextVar("mode", default=_ORDINARY)
+current_mode = MODE.get
 
 
 @contextmanager
 def switched(**changes: Any) -> Iterator[None]:
-    token = MODE.set(replace(MODE.get(), **changes))
+    token = MODE.set(replace(current_mode(), **changes))
     try:
         yield
     finally:
@@ -47,4 +48,4 @@ def no_grad() -> AbstractContextManager[None]:
 
 
 def tracing() -> bool:
-    return MODE.get().on_read is not None
+    return current_mode().on_read is not None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from . import numpy_api, ops
-from .mode import MODE
+from .mode import current_mode
 from .numpy_api import linalg, shapes, statistics
 from .op import Op
 from .ops.layout import pick
@@ -157,7 +157,7 @@ class Operators(Storage):
         return self._apply_small(ops.sub, other)
 
     def _refuse_lost_update(self, sign: str) -> None:
-        if self.requires_grad and self.has_grad and not MODE.get().recording:
+        if self.requires_grad and self.has_grad and not current_mode().recording:
             raise TypeError(
                 f"`p {sign} ...` makes a new Value and would leave the parameter as it was. "
                 f"Write `p.data {sign} ...`"

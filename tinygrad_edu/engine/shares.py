@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from . import custom, ops
 from .mode import tracing
 from .numbers import shape_of, to_floats
-from .op import Data, Operand
+from .op import Data, Op, Operand, Params
 from .ops.layout import flatten, join
 
 if TYPE_CHECKING:
@@ -19,33 +20,21 @@ if TYPE_CHECKING:
 
 
 Shares: TypeAlias = "Sequence[tuple[Value, Data]]"
+Slices: TypeAlias = "dict[Value, list[tuple[Value, Data]]]"
 
 
-def shares_of(
-    node: Value, g: Data, within: Container[Value] | None = None, only: int | None = None
-) -> Shares:
-    """Each input that needs a gradient, with what flows back to it when `node` has gradient `g`.
-
-    With `only`, the rule of that one input, and its answer before any broadcast is summed away.
-    """
-    op, sources, seen, params = node.op, node.inputs, node.seen, node.params
-    assert op is not None
-    on_values, kind = isinstance(g, Operand), op.kind
-    out, inputs = (node, node.inputs_as_seen()) if on_values else (node.raw, seen)
-    if kind == "elementwise" and type(g) is float:  # Python refuses 1/0, where NumPy gives inf
-        g, out = np.float64(g), np.float64(out)
-    run_rule = custom.run_rule if kind == "custom" else type(op).run_rule
-    shares = []
-    for i in op.differentiable(len(sources)) if only is None else [only]:
+def shares_of(node: Value, g: Data, within: Container[Value] | None) -> Shares:
+    """Each input that needs a gradient, with what flows back to it when `node` has gradient `g`."""
+    op, sources, seen, shares = node.op, node._inputs, node._seen, []
+    if op is None:
+        return []
+    if type(sources) is not tuple:
+        sources, seen = node.inputs, node.seen
+    out, inputs = (node, node.inputs_as_seen()) if isinstance(g, Operand) else (node.raw, seen)
+    for i in op.differentiable(len(sources)):
         source = sources[i]
-        if only is None and not (source.requires_grad and (within is None or source in within)):
-            continue
-        share = run_rule(op, i, g, out, inputs, params)
-        # A gradient of zero passes back zero, even where the slope is inf or nan.
-        one_to_one = kind == "elementwise" or (kind == "custom" and shape_of(share) == shape_of(g))
-        if one_to_one and share is not g and _may_hold_nan(share):
-            share = ops.keep_zero(g, share)
-        shares.append((source, fit_to(share, seen[i]) if only is None else share))
+        if source.requires_grad and (within is None or source in within):
+            shares.append((source, fit_to(_run_rule(op, i, g, out, inputs, node.params), seen[i])))
     return shares
 
 
@@ -55,7 +44,25 @@ def share_of(node: Value, i: int, g: Data) -> Data:
 
 
 def unfitted_share(node: Value, i: int, g: Data) -> Data:
-    return shares_of(node, g, only=i)[0][1]
+    """The rule's own answer, before any broadcast is summed away."""
+    assert node.op is not None
+    out, inputs = (node, node.inputs_as_seen()) if isinstance(g, Operand) else (node.raw, node.seen)
+    return _run_rule(node.op, i, g, out, inputs, node.params)
+
+
+def _run_rule(op: Op, i: int, g: Data, out: Data, inputs: Sequence[Data], params: Params) -> Data:
+    if op.kind == "elementwise":
+        if type(g) is float:  # Python refuses 1/0, where NumPy gives inf
+            g, out = np.float64(g), np.float64(out)
+        share = op.run_rule(i, g, out, inputs, params)
+    elif op.kind == "custom":
+        share = custom.run_rule(op, i, g, out, inputs, params)
+        if shape_of(share) != shape_of(g):
+            return share
+    else:
+        return op.run_rule(i, g, out, inputs, params)
+    # Element by element, a gradient of zero passes back zero, even where the slope is inf or nan.
+    return ops.keep_zero(g, share) if share is not g and _may_hold_nan(share) else share
 
 
 def _may_hold_nan(share: Data) -> bool:
@@ -70,8 +77,10 @@ def fit_to(share: Data, x: Data) -> Data:
     if type(x) is not np.ndarray:
         share = ops.total(share) if shape_of(share) else share
         return share if isinstance(share, Operand) else float(share)
-    if share.ndim > x.ndim:
-        added = share.ndim - x.ndim
+    added = share.ndim - x.ndim
+    if added == 1 == x.ndim and type(share) is np.ndarray:
+        share = _ones(len(share), share.dtype).dot(share)  # a bias's sum, quickest as a product
+    elif added:
         share = ops.total(share, axis=0 if added == 1 else tuple(range(added)))
     if share.shape != x.shape:
         stretched = tuple(i for i, n in enumerate(share.shape) if n != x.shape[i])
@@ -79,20 +88,24 @@ def fit_to(share: Data, x: Data) -> Data:
     return share if share.dtype == x.dtype else ops.astype(share, dtype=x.dtype.name)
 
 
+@lru_cache(maxsize=16)
+def _ones(n: int, dtype: Data) -> Data:
+    return np.ones(n, dtype)
+
+
 def float_shares(node: Value, g: float) -> Shares:
     """The backward half of the fast path for floats. Empty when `shares_of` has to do the work."""
     a = node._inputs
     if type(a) is tuple:
         return ()
-    b, out, x = node._second_input, node.raw, node._seen
+    b, x = node._second_input, node._seen
     rules: Data = node.op.rules  # type: ignore[union-attr]
     try:
         if b is None:
-            to_a = float(rules[0](g, out, x))
+            to_a = float(rules[0](g, node.raw, x))
             return ((a, to_a),) if to_a == to_a else ()
-        y = node._second_seen
-        to_a = rules[0](g, out, x, y) if a.requires_grad else 0.0
-        to_b = rules[1](g, out, x, y) if b.requires_grad else 0.0
+        to_a = rules[0](g, node.raw, x, node._second_seen) if a.requires_grad else 0.0
+        to_b = rules[1](g, node.raw, x, node._second_seen) if b.requires_grad else 0.0
     except ZeroDivisionError:
         return ()
     return ((a, float(to_a)), (b, float(to_b))) if to_a == to_a and to_b == to_b else ()

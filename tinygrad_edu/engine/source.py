@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -26,20 +26,16 @@ class SourceLine(NamedTuple):
         return f"{'cell' if in_notebook else os.path.basename(self.path)}:{self.number}"
 
 
-class _LibraryFiles(dict[str, bool]):
-    def __missing__(self, path: str) -> bool:
-        self[path] = path.startswith(_PACKAGE) and not path.startswith(_COMMAND)
-        return self[path]
-
-
-IN_LIBRARY = _LibraryFiles()
+@cache
+def in_library(path: str) -> bool:
+    return path.startswith(_PACKAGE) and not path.startswith(_COMMAND)
 
 
 def user_frame() -> FrameType:
     """The innermost running frame that is not the library's."""
     frame = sys._getframe(2)
-    while IN_LIBRARY[frame.f_code.co_filename] and frame.f_back:
-        frame = frame.f_back
+    while in_library(frame.f_code.co_filename) and (outer := frame.f_back):
+        frame = outer
     return frame
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .mode import MODE
+from .mode import current_mode
 from .numbers import holds_values, settle, to_floats
 from .op import Data, Op, Operand
 
@@ -62,7 +62,7 @@ class Storage(Operand):
 
     def read(self, how: str) -> Data:
         """The numbers, on their way out of the graph. A tracer loses them, so it is told."""
-        on_read = MODE.get().on_read
+        on_read = current_mode().on_read
         if on_read is not None:
             on_read(self, how)
         return self.raw
@@ -115,7 +115,9 @@ class Storage(Operand):
             self.zero_grad()
             return
         if new is not self.raw_grad:
-            filled = np.full(self.shape, new) if isinstance(new, int | float) else new
+            filled = (
+                np.full(self.shape, new) if self.shape and isinstance(new, int | float) else new
+            )
             self.raw_grad = self._fitted(filled, ".grad", cast=True)
         self.grad_state = GradState.FRESH
 

@@ -13,12 +13,12 @@ import numpy as np
 from . import copying, custom, ops
 from .backward import backward
 from .evaluate import evaluate
-from .mode import MODE, ModuleCall, tracing
+from .mode import ModuleCall, current_mode, tracing
 from .numbers import holds_values, to_floats, to_numbers
 from .op import Data, Op, Params
 from .operators import Operators
 from .ops.layout import gathered
-from .source import IN_LIBRARY, SourceLine, locate, user_site
+from .source import SourceLine, in_library, locate, user_site
 from .storage import GradState
 
 Hook = Callable[[Data], Data | None]
@@ -84,7 +84,7 @@ class Value(Operators):
         self.raw, self.raw_grad, self.grad_state = data, None, _UNSET
         self.op, self._inputs, self._seen, self.params = op, inputs, seen, params
         self.requires_grad, self.label, self.hooks = requires_grad, None, ()
-        mode = MODE.get()
+        mode = current_mode()
         self.serial, self.call = next_serial(), mode.call
         self._code, self._offset = mode.site or user_site()
         return self
@@ -111,7 +111,7 @@ class Value(Operators):
         if is_index and inputs[0].is_writable:
             out = to_numbers(out)
 
-        mode = MODE.get()
+        mode = current_mode()
         if mode.on_read is None:  # unless it is being traced, a cut graph lets go of its past
             if not mode.recording:
                 made_by = inputs[0].made_by if op.kind == "layout" else op
@@ -129,7 +129,7 @@ class Value(Operators):
         if type(other) is not Value and len(op.rules) == 2:
             other = as_value(other)
         x, y = self.raw, 0.0 if other is None else other.raw
-        if type(x) is float and type(y) is float and (mode := MODE.get()).recording:
+        if type(x) is float and type(y) is float and (mode := current_mode()).recording:
             try:
                 out = op.on_floats(x) if other is None else op.on_floats(x, y)  # type: ignore[misc]
             except (ArithmeticError, ValueError):
@@ -146,7 +146,7 @@ class Value(Operators):
                 node.serial, node.call = next_serial(), mode.call
                 frame = _getframe(2)
                 node._code, node._offset = frame.f_code, frame.f_lasti
-                if IN_LIBRARY[node._code.co_filename]:
+                if in_library(node._code.co_filename):
                     node._code, node._offset = user_site()
                 return node
         return Value.apply(op, (self,) if other is None else (self, other), NO_PARAMS)

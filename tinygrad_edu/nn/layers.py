@@ -229,7 +229,7 @@ def _bias(given: Any, shape: tuple[int, ...], dtype: Any) -> Value | None:
 def as_input(x: Any, weight: Value, module: Module) -> Value:
     """One example or a batch, in the dtype of the weights that it is about to meet."""
     dtype, n_in = weight.raw.dtype, weight.raw.shape[-1]
-    if type(x) is Value and x.shape[-1:] == (n_in,) and x.raw.dtype == dtype:
+    if type(x) is Value and getattr(x.raw, "shape", ())[-1:] == (n_in,) and x.raw.dtype == dtype:
         return x
     if type(x) is np.ndarray and x.dtype.kind in "fiub":
         x = x.astype(dtype, copy=False)

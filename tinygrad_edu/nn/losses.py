@@ -34,7 +34,8 @@ def cross_entropy(
     `probabilities=True`, `scores` has been through softmax already: -Σ t log p.
     """
     z = as_value(scores)
-    if z.shape[-1:] < (2,):
+    shape = z.shape
+    if shape[-1:] < (2,):
         raise ValueError(
             f"cross_entropy needs a score for each of two or more classes, not shape {z.shape}. "
             "For a single output, use binary_cross_entropy"
@@ -49,9 +50,9 @@ def cross_entropy(
             t = loss_ops.one_hot(t, n_classes=z.shape[-1], dtype=z.dtype)
         p = _checked(z, "probabilities", "probabilities")
         return _reduced(-ops.weigh(t, p.log()).sum(axis=-1), reduction)
-    if t.ndim == z.ndim:
+    if t.shape == shape:
         return _reduced(loss_ops.soft_cross_entropy(z, t), reduction)
-    if z.ndim > 1 and reduction in ("mean", "sum"):  # the common case, as a single node
+    if len(shape) > 1 and reduction in ("mean", "sum"):  # the common case, as a single node
         return loss_ops.cross_entropy(z, t, reduction=reduction)  # type: ignore[no-any-return]
     return _reduced(loss_ops.cross_entropy(z, t), reduction)
 

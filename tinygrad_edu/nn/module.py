@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..engine.mode import MODE, Mode, ModuleCall
+from ..engine.mode import MODE, Mode, ModuleCall, current_mode
 from ..engine.numbers import to_floats
 from ..engine.op import Data
 from ..engine.source import user_site
@@ -29,7 +29,7 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        mode = MODE.get()  # every node made from here on remembers this call
+        mode = current_mode()  # every node made from here on remembers this call
         site = (mode.site or user_site()) if self._built_in else None
         token = MODE.set(Mode(mode.recording, ModuleCall(self, mode.call), mode.on_read, site))
         try:

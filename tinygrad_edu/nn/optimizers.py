@@ -49,7 +49,7 @@ class Optimizer:
             clip_grad_norm(self.parameters, self.max_norm)
         self.parameters[0].read("step()")
         lr = float(self.lr)
-        for p in filter(has_fresh_gradient, self.parameters):
+        for p in [p for p in self.parameters if has_fresh_gradient(p)]:
             numbers, g = p.raw, p.raw_grad
             if type(self) not in (SGD, Adam):  # a subclass may keep its arguments, or change them
                 numbers, g = copy(numbers), copy(g)

@@ -1,13 +1,13 @@
 """Ops that combine elements along axes. Each rule spreads the gradient back over them."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..numbers import settle, shape_of
+from ..numbers import shape_of
 from ..op import Data, built_in
 from .layout import along, broadcast_to, index, join, reshape, transpose
 from .masks import isnan, weigh, where
@@ -36,14 +36,7 @@ def _lined_up(y: Data, x: Data, axis: Axis, keepdims: bool) -> Data:
     return reshape(y, shape=tuple(1 if i in lost else n for i, n in enumerate(shape_of(x))))
 
 
-@lru_cache(maxsize=16)
-def ones(shape: int | tuple[int, ...], dtype: Data) -> Data:
-    return settle(np.ones(shape, dtype))
-
-
 def _sum(x: Data, axis: Axis = None, keepdims: Data = False) -> Data:
-    if axis == 0 and not keepdims and getattr(x, "ndim", 0) == 2 and x.dtype.char in "fd":
-        return ones(len(x), x.dtype).dot(x)  # every bias needs this sum, and a product is quicker
     return np.add.reduce(x, axis, keepdims=keepdims)
 
 
