@@ -17,7 +17,8 @@ from importlib.metadata import version  # noqa: E402
 
 import reports  # noqa: E402
 
-PARTS = ["tensor", "scalar", "startup", "scaling"]
+# The scalar part goes first, or the cycle collector would have PyTorch's and JAX's objects to walk.
+PARTS = ["scalar", "tensor", "startup", "scaling"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--plot", help="where to save the plot of the tensor table")

@@ -45,8 +45,6 @@ def scalar() -> None:
     for network in (ours, traced):
         np.testing.assert_allclose(network.gradients(), theirs.gradients(), atol=1e-12)
 
-    gc.collect()
-    gc.freeze()  # so that micrograd does not pay for collecting the other peers' modules
     columns = []
     for collector in (True, False):
         rounds: dict[str, list[float]] = {name: [] for name in steps}
@@ -54,7 +52,7 @@ def scalar() -> None:
             for name, step in steps.items():
                 gc.collect()
                 gc.enable() if collector else gc.disable()
-                repeats = 200 if name == "tg.jit" else 3
+                repeats = 200 if name == "tg.jit" else 5
                 rounds[name].append(sum(once(step) for _ in range(repeats)) / repeats)
         columns.append({name: float(np.median(times)) for name, times in rounds.items()})
     gc.enable()

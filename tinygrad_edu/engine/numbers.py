@@ -47,11 +47,11 @@ def to_floats(given: Any, dtype: Any = np.float64) -> Data:
 def settle(result: Data) -> Data:
     """A scalar as a Python float or bool; an array locked, so that graphs can share it."""
     if type(result) is np.ndarray and result.ndim:
-        result.setflags(write=False)
+        result.setflags(False)  # type: ignore[call-arg]  # write=False, in a third of the time
         return result
     if type(result) is float or type(result) is bool:
         return result
-    number = result.item() if isinstance(result, np.generic | np.ndarray) else result
+    number = result.item() if hasattr(result, "item") else result
     return number if type(number) is bool else float(number)
 
 

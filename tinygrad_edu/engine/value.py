@@ -96,19 +96,21 @@ class Value(Operators):
         """Run `op`, and record the call as a new node."""
         if op.kind == "custom":
             params = custom.own_params(op, len(args), params)
-        inputs, seen, requires_grad, is_index = [], [], False, op is ops.index
-        for i, arg in enumerate(args):
+        inputs, seen = [], []
+        for arg in args:
             value = arg if type(arg) is Value else as_value(arg)
-            inputs.append(value)
             # The gradient belongs to the numbers seen now, so take a copy of any that can change.
             # Indexing needs only the shape later; a copy per slice would make a loop quadratic.
-            seen.append(value.raw if is_index and i == 0 else value.snapshot())
-            requires_grad = requires_grad or (value.requires_grad and op.has_rule(i))
+            seen.append(value.raw if op is ops.index and not seen else value.snapshot())
+            inputs.append(value)
+        requires_grad = False
+        for i in op.differentiable(len(inputs)):
+            requires_grad = requires_grad or inputs[i].requires_grad
         if not requires_grad and _lacks_floats(op, seen):
             return Value.apply(op, [ops.astype(x, dtype="float64") for x in inputs], params)
 
         out = evaluate(op, seen, params)
-        if is_index and inputs[0].is_writable:
+        if op is ops.index and inputs[0].is_writable:
             out = to_numbers(out)
 
         mode = current_mode()

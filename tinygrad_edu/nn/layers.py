@@ -10,7 +10,7 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.numbers import holds_values, to_floats
-from ..engine.value import Value, as_value
+from ..engine.value import NO_PARAMS, Value, as_value
 from .activations import Activation, Init, Seed, activate, checked, name_of, starting_weights
 from .module import Module
 
@@ -78,12 +78,8 @@ class Layer(Module):
         self.bias = _bias(bias, (self.n_out,), dtype)
 
     def forward(self, x: Any) -> Value:
-        x = as_input(x, self.weight, self)
-        z = (
-            ops.linear(x, self.weight)
-            if self.bias is None
-            else ops.linear(x, self.weight, self.bias)
-        )
+        inputs = as_input(x, self.weight, self), self.weight, self.bias
+        z = Value.apply(ops.linear, inputs[:2] if self.bias is None else inputs, NO_PARAMS)
         return activate(self.activation, z)
 
     def __len__(self) -> int:

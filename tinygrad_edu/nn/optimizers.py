@@ -6,9 +6,8 @@ import math
 from collections.abc import Iterable
 from copy import copy
 
-import numpy as np
-
 from ..engine import ops
+from ..engine.evaluate import QUIET
 from ..engine.op import Data
 from ..engine.storage import GradState
 from ..engine.value import Value
@@ -42,19 +41,20 @@ class Optimizer:
         for p in self.parameters:
             p.zero_grad()
 
-    @np.errstate(all="ignore")
     def step(self) -> None:
         """Move each parameter, and spend its gradient: the next backward pass starts it anew."""
         if self.max_norm is not None:
             clip_grad_norm(self.parameters, self.max_norm)
         self.parameters[0].read("step()")
-        lr = float(self.lr)
-        for p in [p for p in self.parameters if has_fresh_gradient(p)]:
-            numbers, g = p.raw, p.raw_grad
-            if type(self) not in (SGD, Adam):  # a subclass may keep its arguments, or change them
-                numbers, g = copy(numbers), copy(g)
-            p.update(self.update(numbers, g, self.state[p], lr))
-            p.grad_state = _SPENT
+        QUIET.copy().run(self._move_all, float(self.lr))
+
+    def _move_all(self, lr: float) -> None:
+        is_ours = type(self) in (SGD, Adam)  # a subclass may keep its arguments, or change them
+        for p in self.parameters:
+            if has_fresh_gradient(p):
+                numbers, g = (p.raw, p.raw_grad) if is_ours else (copy(p.raw), copy(p.raw_grad))
+                p.update(self.update(numbers, g, self.state[p], lr))
+                p.grad_state = _SPENT
 
 
 class SGD(Optimizer):
