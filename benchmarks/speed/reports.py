@@ -35,6 +35,19 @@ def tensor() -> dict[str, dict[str, float]]:
     return results
 
 
+def _steadily(step: Step, repeats: int, collector: bool) -> float:
+    """Seconds per step. With the collector on, two untimed steps first leave their garbage, as
+    the last timed ones will."""
+    gc.collect()
+    if collector:
+        step(), step()
+    else:
+        gc.disable()
+    seconds = sum(once(step) for _ in range(repeats))
+    gc.enable()
+    return seconds / repeats
+
+
 def scalar() -> None:
     from micrograd.engine import Value as MicrogradValue
 
@@ -48,14 +61,11 @@ def scalar() -> None:
     columns = []
     for collector in (True, False):
         rounds: dict[str, list[float]] = {name: [] for name in steps}
-        for _ in range(5):
+        for _ in range(3):
             for name, step in steps.items():
-                gc.collect()
-                gc.enable() if collector else gc.disable()
-                repeats = 200 if name == "tg.jit" else 5
-                rounds[name].append(sum(once(step) for _ in range(repeats)) / repeats)
+                repeats = 1000 if name == "tg.jit" else 8
+                rounds[name].append(_steadily(step, repeats, collector))
         columns.append({name: float(np.median(times)) for name, times in rounds.items()})
-    gc.enable()
     memory = {name: peak_megabytes(step) for name, step in steps.items()}
     rows = []
     for name in steps:

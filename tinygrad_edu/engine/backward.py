@@ -12,7 +12,7 @@ import numpy as np
 from . import ops
 from .numbers import settle
 from .op import Data
-from .shares import Slices, float_shares, shares_of, through_hooks, with_slices
+from .shares import Slices, send_floats, send_shares, through_hooks, with_slices
 from .storage import GradState
 
 if TYPE_CHECKING:
@@ -30,10 +30,20 @@ def walk(
     With a Value for `g`, the rules run on Values and the pass is itself recorded as a graph.
     `within` keeps the walk to some of the nodes.
     """
-    sums = {root: g}  # the gradients so far of the nodes that are waiting
-    numbered = {-root.serial: root}
-    newest_first = [-root.serial]  # a heap. Leaves pass nothing on, so they can wait for the end.
+    sums = {root: g}  # the gradient so far of each node that is waiting
+    numbered, newest_first = {-root.serial: root}, [-root.serial]  # the inner ones, as a heap
     slices: Slices = {}
+
+    def send(source: Value, share: Data) -> None:
+        if source in sums:
+            sums[source] = sums[source] + share
+        elif within is None or source in within:
+            sums[source] = share
+            if source.op is not None:  # a leaf passes nothing on, so it can wait for the end
+                key = -source.serial
+                numbered[key] = source
+                heappush(newest_first, key)
+
     while newest_first:
         node = numbered.pop(heappop(newest_first))
         g = sums.pop(node)
@@ -41,20 +51,13 @@ def walk(
             g = _completed(node, g, slices)
         yield node, g
 
-        shares = float_shares(node, g) if type(g) is float else ()
-        if not shares and node.op is ops.index and node.inputs[0] in sums:
+        if type(g) is float and send_floats(node, g, send):
+            continue
+        if node.op is ops.index and node.inputs[0] in sums:
             # Further slices of a tensor go back together, rather than in a whole array each.
             slices.setdefault(node.inputs[0], []).append((node, g))
-            continue
-        for source, share in shares or shares_of(node, g, within):
-            if source in sums:
-                sums[source] = sums[source] + share
-            elif source.requires_grad and (within is None or source in within):
-                sums[source] = share
-                if source.op is not None:
-                    key = -source.serial
-                    numbered[key] = source
-                    heappush(newest_first, key)
+        elif node.op is not None:
+            send_shares(node, g, send, within)
     for leaf, g in sums.items():
         yield leaf, _completed(leaf, g, slices) if slices or leaf.hooks else g
 

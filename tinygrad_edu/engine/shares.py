@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -19,23 +19,21 @@ if TYPE_CHECKING:
     from .value import Value
 
 
-Shares: TypeAlias = "Sequence[tuple[Value, Data]]"
+Send: TypeAlias = "Callable[[Value, Data], object]"
 Slices: TypeAlias = "dict[Value, list[tuple[Value, Data]]]"
 
 
-def shares_of(node: Value, g: Data, within: Container[Value] | None) -> Shares:
-    """Each input that needs a gradient, with what flows back to it when `node` has gradient `g`."""
-    op, sources, seen, shares = node.op, node._inputs, node._seen, []
-    if op is None:
-        return []
+def send_shares(node: Value, g: Data, send: Send, within: Container[Value] | None) -> None:
+    """Give `send` each input that needs a gradient, and what flows back to it from `g`."""
+    op, sources, seen = node.op, node._inputs, node._seen
+    assert op is not None
     if type(sources) is not tuple:
         sources, seen = node.inputs, node.seen
     out, inputs = (node, node.inputs_as_seen()) if isinstance(g, Operand) else (node.raw, seen)
     for i in op.differentiable(len(sources)):
         source = sources[i]
         if source.requires_grad and (within is None or source in within):
-            shares.append((source, fit_to(_run_rule(op, i, g, out, inputs, node.params), seen[i])))
-    return shares
+            send(source, fit_to(_run_rule(op, i, g, out, inputs, node.params), seen[i]))
 
 
 def share_of(node: Value, i: int, g: Data) -> Data:
@@ -93,22 +91,27 @@ def _ones(n: int, dtype: Data) -> Data:
     return np.ones(n, dtype)
 
 
-def float_shares(node: Value, g: float) -> Shares:
-    """The backward half of the fast path for floats. Empty when `shares_of` has to do the work."""
+def send_floats(node: Any, g: float, send: Send) -> bool:
+    """The backward half of the fast path for floats. False if `send_shares` has to do the work."""
     a = node._inputs
     if type(a) is tuple:
-        return ()
-    b, x = node._second_input, node._seen
-    rules: Data = node.op.rules  # type: ignore[union-attr]
+        return False
+    b, rules = node._second_input, node.op.rules
     try:
         if b is None:
-            to_a = float(rules[0](g, node.raw, x))
-            return ((a, to_a),) if to_a == to_a else ()
-        to_a = rules[0](g, node.raw, x, node._second_seen) if a.requires_grad else 0.0
-        to_b = rules[1](g, node.raw, x, node._second_seen) if b.requires_grad else 0.0
+            to_a, to_b = rules[0](g, node.raw, node._seen), None
+        else:
+            to_a = rules[0](g, node.raw, node._seen, node._second_seen) if a.requires_grad else 0.0
+            to_b = rules[1](g, node.raw, node._seen, node._second_seen) if b.requires_grad else None
     except ZeroDivisionError:
-        return ()
-    return ((a, float(to_a)), (b, float(to_b))) if to_a == to_a and to_b == to_b else ()
+        return False
+    if to_a != to_a or to_b != to_b:  # a nan, which may have to become 0
+        return False
+    if a.requires_grad:
+        send(a, float(to_a))
+    if to_b is not None:
+        send(b, float(to_b))
+    return True
 
 
 def with_slices(g: Data | None, slices: list[tuple[Value, Data]]) -> Data:

@@ -26,6 +26,9 @@ class SourceLine(NamedTuple):
         return f"{'cell' if in_notebook else os.path.basename(self.path)}:{self.number}"
 
 
+USER_FILES: set[str] = set()  # those met so far; looking one up is quicker than testing it
+
+
 @cache
 def in_library(path: str) -> bool:
     return path.startswith(_PACKAGE) and not path.startswith(_COMMAND)
@@ -34,8 +37,13 @@ def in_library(path: str) -> bool:
 def user_frame() -> FrameType:
     """The innermost running frame that is not the library's."""
     frame = sys._getframe(2)
-    while in_library(frame.f_code.co_filename) and (outer := frame.f_back):
-        frame = outer
+    while (path := frame.f_code.co_filename) not in USER_FILES:
+        if not in_library(path):
+            USER_FILES.add(path)
+        elif (outer := frame.f_back) is None:
+            break
+        else:
+            frame = outer
     return frame
 
 

@@ -18,7 +18,7 @@ from .numbers import holds_values, to_floats, to_numbers
 from .op import Data, Op, Params
 from .operators import Operators
 from .ops.layout import gathered
-from .source import SourceLine, in_library, locate, user_site
+from .source import USER_FILES, SourceLine, locate, user_site
 from .storage import GradState
 
 Hook = Callable[[Data], Data | None]
@@ -96,7 +96,8 @@ class Value(Operators):
         """Run `op`, and record the call as a new node."""
         if op.kind == "custom":
             params = custom.own_params(op, len(args), params)
-        inputs, seen = [], []
+        inputs: list[Value] = []
+        seen: list[Data] = []
         for arg in args:
             value = arg if type(arg) is Value else as_value(arg)
             # The gradient belongs to the numbers seen now, so take a copy of any that can change.
@@ -132,8 +133,9 @@ class Value(Operators):
             other = as_value(other)
         x, y = self.raw, 0.0 if other is None else other.raw
         if type(x) is float and type(y) is float and (mode := current_mode()).recording:
+            forward: Any = op.on_floats
             try:
-                out = op.on_floats(x) if other is None else op.on_floats(x, y)  # type: ignore[misc]
+                out = forward(x) if other is None else forward(x, y)
             except (ArithmeticError, ValueError):
                 pass  # Python refuses 1/0 and log(0). NumPy, below, answers with inf or nan.
             else:
@@ -148,7 +150,7 @@ class Value(Operators):
                 node.serial, node.call = next_serial(), mode.call
                 frame = _getframe(2)
                 node._code, node._offset = frame.f_code, frame.f_lasti
-                if in_library(node._code.co_filename):
+                if node._code.co_filename not in USER_FILES:
                     node._code, node._offset = user_site()
                 return node
         return Value.apply(op, (self,) if other is None else (self, other), NO_PARAMS)

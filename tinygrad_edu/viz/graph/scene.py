@@ -16,7 +16,7 @@ from ...analysis.text import length
 from ...engine import ops
 from ...engine.graph import BackwardPass, Edge, nodes_of
 from ...engine.op import Data
-from ...engine.shares import float_shares, share_of, with_slices
+from ...engine.shares import share_of, with_slices
 from ...engine.value import Value
 from ...nn import Module
 from ..style import printable, shortened
@@ -130,8 +130,7 @@ class Scene:
             if node.op is ops.index:  # all at once, since each alone would fill a whole array
                 slices.setdefault(source, []).append((node, g))
                 continue
-            quick = float_shares(node, g)
-            share = quick[i][1] if quick else share_of(node, i, g)
+            share = share_of(node, i, g)
             flow[source] = flow[source] + share if source in flow else share
         for source, taken in slices.items():
             flow[source] = with_slices(flow.get(source), taken)
