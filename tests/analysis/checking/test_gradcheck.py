@@ -190,7 +190,9 @@ def test_a_parameter_that_backward_never_reaches():
         [mismatch] = tg.gradcheck(lambda: (w * w).sum() + b.data, wrt=wrt).mismatches
         assert mismatch.name == "b" and "never reaches" in mismatch.cause
     unused = tg.gradcheck(lambda: (w * w).sum(), wrt=[w, b])
-    assert unused.verdict == "pass" and "never reaches b" in str(unused)
+    assert unused.verdict == "fail" and "never reaches b" in unused.reason
+    not_asked_about = tg.gradcheck(lambda w, b: (w * w).sum(), w, b)
+    assert not_asked_about.verdict == "pass" and "never reaches b" in str(not_asked_about)
 
 
 def test_wrt_limits_the_check():

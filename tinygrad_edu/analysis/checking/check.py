@@ -63,7 +63,8 @@ def gradcheck(
         if claimed is not None:
             return HandCheck(f, inputs, claimed).report()
         model = wrt if isinstance(wrt, Module) else f if isinstance(f, Module) else None
-        return _check(f, inputs, None if wrt is None else _values_in(wrt), order, model)
+        asked = None if wrt is None else _values_in(wrt)
+        return _check(f, inputs, asked, order, model, must_reach=asked is not None)
 
 
 def _values_in(wrt: Any) -> list[Value]:
@@ -83,6 +84,7 @@ def _check(
     wrt: list[Value] | None,
     order: int,
     model: Module | None,
+    must_reach: bool = False,
 ) -> GradCheck:
     with closing(Subject(f, inputs)) as subject:
         subject.explore(wrt or ())
@@ -93,6 +95,14 @@ def _check(
         first = Pass(subject, {})
         names = Names(first.nodes, model)
         report, each_op = _first_order(first, leaves, wrt is None, names)
+        unused = [x for x in leaves if x not in first.grads]
+        if report and unused:
+            # A zero gradient is right for these. But one that was asked about is a forgotten one.
+            finding = f"backward never reaches {_listed(unused, names)}, which the result ignores"
+            if must_reach:
+                report.errors.append(f"{finding}. Is it missing from the forward pass?")
+            else:
+                report.notes.append(f"B{finding[1:]}.")
     if order > 1 and report and leaves:
         _next_order(report, _check(_gradient_of(subject, leaves), (), leaves, order - 1, model))
         if not report.culprits and not report.doubts:
@@ -147,7 +157,7 @@ def _first_order(
     each_op.add_to(report)
     if report.culprits:
         report.errors = []
-    report.notes += _notes(first, leaves, report, names)
+    report.notes += _notes(first, leaves, names)
     return report, each_op
 
 
@@ -171,21 +181,20 @@ def _felt_kinks(each_op: OpCheck, first: Pass, is_smooth: bool) -> list[Kink]:
     return list(merged.values())
 
 
-def _notes(first: Pass, leaves: list[Value], report: GradCheck, names: Names) -> list[str]:
-    def listed(values: list[Value]) -> str:
-        shown = ", ".join(names.of(x) or f"a Value made at {x.line}" for x in values[:4])
-        return shown + (f" and {len(values) - 4:,} more" if values[4:] else "")
+def _listed(values: list[Value], names: Names) -> str:
+    shown = ", ".join(names.of(x) or f"a Value made at {x.line}" for x in values[:4])
+    return shown + (f" and {len(values) - 4:,} more" if values[4:] else "")
 
+
+def _notes(first: Pass, leaves: list[Value], names: Names) -> list[str]:
     subject, notes = first.subject, []
     checked = set(leaves)
-    if report and (unused := [x for x in leaves if x not in first.grads]):
-        notes.append(f"Backward never reaches {listed(unused)}; nor does a nudge move the result.")
     if fixed := [
         x
         for x in subject.point
         if x in subject.only_selects and x.requires_grad and x not in checked
     ]:
-        notes.append(f"Not nudged, being a mask, label or index: {listed(fixed)}.")
+        notes.append(f"Not nudged, being a mask, label or index: {_listed(fixed, names)}.")
     inner = [x for x in first.grads if x.op is None and x.serial >= subject.start]
     if inner:
         notes.append(

@@ -137,7 +137,7 @@ class GradCheck:
     culprits: list[Culprit] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
     kinks: list[Kink] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)  # what stopped the backward pass
+    errors: list[str] = field(default_factory=list)  # what stopped the backward pass, or it missed
     doubts: list[str] = field(default_factory=list)  # what kept the check from a verdict
     notes: list[str] = field(default_factory=list)  # what was sampled or left out
     rows: list[Row] = field(default_factory=list)
