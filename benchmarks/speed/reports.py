@@ -1,6 +1,7 @@
 """The four tables, and the plot."""
 
 import gc
+import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -78,7 +79,9 @@ def scalar() -> None:
 
 def startup() -> None:
     def importing(module: str) -> Step:
-        return partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True)
+        cached = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # as after `pip install`
+        command = [sys.executable, "-c", f"import {module}"]
+        return partial(subprocess.run, command, env=cached, check=True)
 
     times = in_turns({module: importing(module) for module in ("numpy", "tinygrad_edu")}, rounds=21)
     rows = [[f"start Python and import {name}", f"{t * 1e3:,.0f}"] for name, t in times.items()]

@@ -132,6 +132,21 @@ def from_default():
     return lambda scale=array: scale[0], array.fill
 
 
+def from_inside_grad():
+    scale, change = from_cell()
+    slope = tg.grad(lambda x: x * scale())
+    return lambda: slope(1.0), change
+
+
+def from_bound_method():
+    settings = {"scale": 1.0}
+    return partial(settings.get, "scale"), partial(settings.__setitem__, "scale")
+
+
+def from_globals_by_name():
+    return lambda: globals()["SCALE"], from_global()[1]
+
+
 def from_constant_value():
     scale = Value(1.0, requires_grad=False)
     return lambda: scale, partial(setattr, scale, "data")
@@ -141,7 +156,8 @@ def from_constant_value():
     "source",
     [
         *[from_cell, from_global, from_array, from_dict, from_attribute, from_class, from_default],
-        *[from_constant_value, partial(from_attribute, Slotted)],
+        *[from_constant_value, partial(from_attribute, Slotted), from_inside_grad],
+        *[from_bound_method, from_globals_by_name],
     ],
 )
 @pytest.mark.parametrize("used_by", ["loss", "rule"])
@@ -271,6 +287,7 @@ def test_a_bad_target_after_tracing(loss, good, bad, message):
     with pytest.raises(ValueError, match=message):
         step(X, bad)
     assert_array_equal(model.layers[0].weight.data, before)
+    assert not model.layers[0].weight.grad.any()
 
 
 def swallowing(w, x):
@@ -315,12 +332,12 @@ def test_numbers_that_leave_the_graph(f):
         lambda: rng.normal(),
         lambda: 2.0 if rng.random() < 1e-9 else 1.0,
         lambda: np.random.default_rng().normal(size=2),
-        partial(next, itertools.count()),
+        partial(next, itertools.cycle([1, 1, 1, 2])),
     ],
 )
 def test_noise(noise):
     w = Value([1.0, 2.0])
-    with pytest.raises(CompileError, match=r"random numbers|two different traces"):
+    with pytest.raises(CompileError, match=r"random numbers|two different traces|iterator"):
         tg.jit(lambda: (w * noise()).sum(), nn.SGD([w]))()
 
 

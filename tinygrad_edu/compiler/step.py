@@ -116,7 +116,7 @@ class _Program:
             else f"{name} = {x!r:.40}"
             for name, x in zip(names, args, strict=True)
         ]
-        writer = Writer(plan, _remarks(given, list(watch.unwatched), optimizer))
+        writer = Writer(plan, _remarks(given, sorted(watch.tallies), optimizer))
         self.source, self.watch_holds, self.optimizer = writer.source, watch.holds, optimizer
         exec(compile(self.source, "<compiled step>", "exec"), writer.scope.globals)
         self.function = writer.scope.globals["step"]
@@ -146,7 +146,11 @@ class _Program:
         if not self.as_given:
             args = [to_numbers(args[i]) for i in self.positions]
         inputs = [get() for get in self.getters]
-        loss, *results = QUIET.copy().run(self.function, *args, *inputs)
+        try:
+            loss, *results = QUIET.copy().run(self.function, *args, *inputs)
+        except BaseException:  # as eagerly, and the last gradients' buffers may be half overwritten
+            self.optimizer.zero_grad()
+            raise
         for p in self.to_clear:
             p.zero_grad()
         if self.simple:
@@ -182,7 +186,7 @@ def _argument_names(function: Callable[..., Any], n: int) -> list[str]:
     return [*names, *["arg"] * n][:n]
 
 
-def _remarks(given: list[str], unwatched: list[str], optimizer: nn.Optimizer) -> list[str]:
+def _remarks(given: list[str], tallies: list[str], optimizer: nn.Optimizer) -> list[str]:
     return [
         f"One training step, traced for {', '.join(given) or 'no arguments'}.",
         "Read at every step: the arguments, the parameters and the learning rate.",
@@ -190,7 +194,7 @@ def _remarks(given: list[str], unwatched: list[str], optimizer: nn.Optimizer) ->
         "  and objects that the function reaches through its closure, globals and attributes.",
         "Fixed at tracing: what it reads from files, the clock or installed packages. Its prints",
         "  and other side effects do not happen again.",
-        *(f"  Also fixed: {what}." for what in unwatched),
+        *(f"  Also fixed: what it adds to {name}." for name in tallies),
         *([] if updates_inline(optimizer) else ["The optimiser's own step() runs after this."]),
     ]
 

@@ -66,6 +66,11 @@ def checked_trace(
         **{f"argument {i}": x for i, x in enumerate(args) if not is_live(x)},
     }
     before = Watch(roots, optimizer)
+    if before.iterators:
+        raise CompileError(
+            f"the function uses the iterator {before.iterators[0]}, which a compiled step would "
+            "not advance. Take its next item outside, and pass that in"
+        )
     trace = _trace(function, args)
     if name := before.drawn_from():
         raise CompileError(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import io
 import operator
 import pickle
 import random
@@ -17,7 +18,15 @@ import sysconfig
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from itertools import groupby
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -52,7 +61,8 @@ class Watch:
         self._met: dict[int, Any] = {}
         self._generators: list[tuple[str, Any, bytes]] = []
         self.names: dict[Value, str] = {}
-        self.unwatched: dict[str, None] = {}
+        self.tallies: set[str] = set()  # counters and logs that the function only adds to
+        self.iterators: list[str] = []
         self._queue = deque([*roots.items(), ("np.random", np.random), ("random", random)])
         self._optimizer(optimizer)
         while self._queue:
@@ -119,6 +129,8 @@ class Watch:
             self._function(name, thing)
         elif isinstance(thing, MethodType):
             self._queue += [(name, thing.__func__), (name, thing.__self__)]
+        elif isinstance(thing, BuiltinMethodType):
+            self._queue.append((name, thing.__self__))
         elif isinstance(thing, functools.partial):
             self._queue += [(name, thing.func), (name, thing.args), (name, thing.keywords)]
         elif isinstance(thing, Op):
@@ -133,7 +145,7 @@ class Watch:
         elif hasattr(type(thing), "__array__") and not isinstance(thing, Module):
             same = "np.asarray({0}).tobytes() == {1} and np.shape({0}) == {2}"
             self._test(name, same, thing, np.asarray(thing).tobytes(), np.shape(thing))
-        elif isinstance(thing, dict):
+        elif isinstance(thing, dict | MappingProxyType):
             self._items(name, thing.keys(), [])
             self._items(name, thing.values(), [f"{name}[{key!r}]" for key in thing])
         elif isinstance(thing, list | tuple | deque | set | frozenset):
@@ -161,29 +173,31 @@ class Watch:
 
     def _function(self, name: str, function: FunctionType) -> None:
         code = function.__code__
-        self._queue.append((name, getattr(function, "__wrapped__", None)))
-        if not _is_users(code.co_filename):
-            return
-        reads: set[str] = set()
-        tallies: set[str] = set()
-        global_names = set()
-        for inner in _with_nested(code):
-            self._words.update(inner.co_names, (c for c in inner.co_consts if isinstance(c, str)))
-            for instruction, is_tally in _loads(inner):
-                (tallies if is_tally else reads).add(instruction.argval)
-                if instruction.opname == "LOAD_GLOBAL":
-                    global_names.add(instruction.argval)
-        self.unwatched.update(
-            dict.fromkeys(f"what it adds to {n}" for n in sorted(tallies - reads))
-        )
+        reads = set(code.co_freevars)  # a library's wrapper, as from `grad`, may hold the user's
+        if _is_users(code.co_filename):
+            reads = self._users_code(code, function.__globals__)
+            self._queue += [(name, function.__defaults__), (name, function.__kwdefaults__)]
+            self._attributes(name, vars(function))
         for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if key in reads and not repr(cell).endswith("empty>"):
                 self._test(key, "{}.cell_contents is {}", cell, cell.cell_contents)
                 self._queue.append((key, cell.cell_contents))
-        for key in sorted(global_names & reads):
-            self._entry(key, function.__globals__, key)
-        self._queue += [(name, function.__defaults__), (name, function.__kwdefaults__)]
-        self._attributes(name, vars(function))
+
+    def _users_code(self, code: CodeType, its_globals: dict[str, Any]) -> set[str]:
+        """Watch the globals and modules that `code` reads. Returns the outer names read."""
+        reads: set[str] = set()
+        tallies: set[str] = set()
+        for inner in _with_nested(code):
+            texts = [c for c in inner.co_consts if isinstance(c, str)]
+            self._words.update(inner.co_names, texts)
+            self._queue += [(n, sys.modules[n]) for n in inner.co_names if n in sys.modules]
+            reads.update(texts if "globals" in inner.co_names else ())
+            for variable, is_tally in _loads(inner):
+                (tallies if is_tally else reads).add(variable)
+        self.tallies.update(tallies - reads)
+        for key in sorted(reads - set(code.co_freevars)):
+            self._entry(key, its_globals, key)
+        return reads
 
     def _attributes(self, name: str, holder: Mapping[str, Any], also: Container[str] = ()) -> None:
         by_text = not self._words.isdisjoint(_LOOKS_UP_BY_TEXT)
@@ -209,8 +223,9 @@ class Watch:
         for key in sorted(self._words):
             if isinstance(getattr(kind, key, None), MemberDescriptorType) and hasattr(thing, key):
                 self._slot(name, thing, key)
-        if isinstance(thing, Iterator | Mapping) or hasattr(thing, "cache_info"):
-            self.unwatched[f"what it gets from {name}"] = None
+        if isinstance(thing, Iterator) and not isinstance(thing, io.IOBase):
+            self.iterators.append(name)
+        self._queue.append((name, getattr(thing, "__dict__", {}).get("__wrapped__")))
 
     def _slot(self, name: str, thing: Any, key: str) -> None:
         found = getattr(thing, key)
@@ -260,7 +275,7 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
             yield from _with_nested(constant)
 
 
-def _loads(code: CodeType) -> Iterator[tuple[dis.Instruction, bool]]:
+def _loads(code: CodeType) -> Iterator[tuple[str, bool]]:
     """Each use of an outer variable, and whether it only keeps a tally: `n += 1`, `log.append`."""
     real = (i for i in dis.get_instructions(code) if i.opname not in ("NOP", "RESUME", "PUSH_NULL"))
     for _, on_line in groupby(real, key=lambda i: i.positions and i.positions.lineno):
@@ -271,4 +286,4 @@ def _loads(code: CodeType) -> Iterator[tuple[dis.Instruction, bool]]:
                 on_attribute = any("ATTR" in i.opname or "METHOD" in i.opname for i in line)
                 counts = position == 0 and "+=" in after and "1" in after and not on_attribute
                 appends = bool(after) and line[position + 1].argval == "append"
-                yield instruction, counts or appends
+                yield instruction.argval, counts or appends
