@@ -17,8 +17,8 @@ from importlib.metadata import version  # noqa: E402
 
 import reports  # noqa: E402
 
-# The scalar part goes first, or the cycle collector would have PyTorch's and JAX's objects to walk.
-PARTS = ["scalar", "tensor", "startup", "scaling"]
+# The tensor part goes last, or the cycle collector would have PyTorch's and JAX's objects to walk.
+PARTS = ["scalar", "scaling", "startup", "tensor"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--plot", help="where to save the plot of the tensor table")

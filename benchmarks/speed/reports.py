@@ -70,7 +70,7 @@ def scalar() -> None:
     memory = {name: peak_megabytes(step) for name, step in steps.items()}
     rows = []
     for name in steps:
-        cells = [(f"{t[name] * 1e3:,.1f}", f"{t['micrograd'] / t[name]:,.1f}") for t in columns]
+        cells = [(f"{t[name] * 1e3:,.2f}", f"{t['micrograd'] / t[name]:,.2f}") for t in columns]
         share = memory[name] / memory["micrograd"]
         rows.append([name, *cells[0], *cells[1], f"{memory[name]:.1f}", f"{share:.2f}"])
     header = ["ms", "speed-up", "ms, collector off", "speed-up", "peak MB", "share"]
@@ -97,12 +97,22 @@ def _rows_of_a_tensor(n: int) -> Step:
     return lambda: sum((row * row).sum() for row in X).backward()
 
 
+def _collector_off(step: Step) -> Step:
+    def run() -> None:
+        gc.disable()
+        step()
+        gc.enable()
+
+    return run
+
+
 def scaling() -> None:
     def network(make: Callable[..., Contender], width: int, batch: int) -> Step:
         return make(*problem([784, width, 10], batch))[0]
 
     cases = {
         "scalar nodes, 67,000": lambda k: ScalarNetwork(tg.Value, 100 * k).step,
+        "the same, collector off": lambda k: _collector_off(ScalarNetwork(tg.Value, 100 * k).step),
         "rows in a loop, 1,000": lambda k: _rows_of_a_tensor(1000 * k),
         "batch, 256, eager": lambda k: network(eager, 128, 256 * k),
         "batch, 256, jit": lambda k: network(compiled, 128, 256 * k),

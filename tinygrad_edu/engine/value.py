@@ -64,8 +64,8 @@ class Value(Operators):
         if type(data) is float or not holds_values(data):
             self._fill(to_floats(data), None, (), (), NO_PARAMS, requires_grad)
         elif not (joined := as_value(data)).requires_grad and requires_grad and not tracing():
-            self._fill(to_floats(joined.raw), None, (), (), NO_PARAMS, True)
-        else:
+            self._fill(to_floats(joined.raw), None, (), (), NO_PARAMS, True)  # constants only
+        else:  # become the node that joins them, so that no graph is cut
             if joined is data or not requires_grad:
                 joined = (ops.identity if requires_grad else ops.detach)(joined)
             record = joined.op, joined.inputs, joined.seen, joined.params
