@@ -1,3 +1,5 @@
+from collections import namedtuple
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -88,3 +90,60 @@ def test_the_backward_pass_as_a_graph():
 def test_grad_needs_one_number():
     with pytest.raises(ValueError, match=r"\(2,\).*jacobian"):
         tg.grad(np.exp)([1.0, 2.0])
+
+
+def test_a_dict_of_parameters_gets_a_dict_of_gradients():
+    parameters = {"w": np.array([1.0, 2.0]), "more": {"b": 3, "unused": np.ones(3)}}
+    value, slopes = tg.value_and_grad(lambda p: (p["w"] ** 2).sum() * p["more"]["b"])(parameters)
+    assert value == 15 and slopes["more"]["b"] == 5
+    assert_allclose(slopes["w"], [6, 12])
+    assert_allclose(slopes["more"]["unused"], [0, 0, 0])
+
+
+@pytest.mark.parametrize("sizes", [[3, 2], [2, 2]])
+def test_a_list_of_layers_gets_the_gradients_of_the_same_mlp(sizes):
+    model, X = tg.nn.MLP(2, sizes, output="tanh", seed=0), np.array([[1.0, -2], [0.5, 3]])
+    model(X).sum().backward()
+
+    def total(layers, h):
+        for W, b in layers:
+            h = np.tanh(h @ W.T + b)
+        return h.sum()
+
+    slopes = tg.grad(total)([(layer.weight.data, layer.bias.data) for layer in model.layers], X)
+    assert [type(pair) for pair in slopes] == [tuple, tuple]
+    for (dW, db), layer in zip(slopes, model.layers, strict=True):
+        assert_allclose(dW, layer.weight.grad)
+        assert_allclose(db, layer.bias.grad)
+
+
+def test_a_named_tuple_keeps_its_names():
+    Line = namedtuple("Line", "slope offset")
+    assert tg.grad(lambda p: p.slope * 5 + p.offset)(Line(2.0, 1.0)).slope == 5
+
+
+def test_a_function_may_take_its_dict_apart():
+    assert tg.grad(lambda p: p.pop("a") * p.pop("b"))({"a": 2.0, "b": 3.0}) == {"a": 3, "b": 2}
+
+
+def test_gradients_of_a_dict_nest_and_cut_no_graph():
+    inner = tg.grad(lambda p: p["a"] ** 2 * p["b"])
+    assert tg.grad(lambda p: inner(p)["a"])({"a": 2.0, "b": 3.0}) == {"a": 6, "b": 4}
+    b = Value(3.0)
+    inner({"a": 2.0, "b": b})["a"].backward()
+    assert b.grad == 4
+
+
+def test_a_jacobian_for_each_part():
+    slopes = tg.jacobian(lambda p: p[0] * p[1])([np.array([1.0, 2.0]), 3.0])
+    assert_allclose(slopes[0], 3 * np.eye(2))
+    assert_allclose(slopes[1], [1, 2])
+
+
+def test_what_needs_one_array_says_so():
+    with pytest.raises(TypeError, match="hessian takes one number or array"):
+        tg.hessian(lambda p: p["a"] ** 2)({"a": 1.0})
+    with pytest.raises(TypeError, match="jvp takes one number or array"):
+        tg.jvp(lambda p: p["a"] ** 2, {"a": 1.0}, {"a": 1.0})
+    with pytest.raises(TypeError, match="Return the loss alone"):
+        tg.grad(lambda x: (x.sum(), x))([1.0, 2.0])

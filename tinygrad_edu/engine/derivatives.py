@@ -16,6 +16,7 @@ from .backward import start_gradient, walk
 from .custom import OpaqueRuleError
 from .graph import depending_on, nodes_of
 from .mode import current_mode, switched, tracing
+from .nests import is_nest, map_nest, parts_of
 from .numbers import holds_values, shape_of, to_floats
 from .op import Data
 from .value import Value, as_value, next_serial
@@ -52,15 +53,22 @@ class _Call:
         if not all(-len(args) <= i < len(args) for i in positions):
             raise TypeError(f"argnum={argnum}, but there are {len(args)} positional argument(s)")
         start, args = next_serial(), list(args)
-        given_values = any(holds_values(args[i]) for i in positions)
+        given_values = any(holds_values(parts_of(args[i])) for i in positions)
         with switched(recording=True):
             for i in positions:
-                args[i] = _variable(args[i])
+                args[i] = map_nest(lambda x, _: _variable(x), args[i])
+            # Copies of the containers, which `f` may take apart.
+            self.forms = [map_nest(lambda x, _: x, args[i]) for i in positions]
             result = f(*args, **kwargs)
             if result is None:
                 raise TypeError("the function returned nothing. Is a `return` missing?")
+            if is_nest(result):
+                raise TypeError(
+                    "the function has to return one number or array, but its result has parts "
+                    "of their own shapes. Return the loss alone, or join them with np.concatenate"
+                )
             self.out = as_value(result)
-        self.wrt: list[Value] = [args[i] for i in positions]
+        self.wrt: list[Value] = [x for form in self.forms for x in parts_of(form)]
         nodes = nodes_of(self.out, since=start)
         self.within = depending_on(self.wrt, nodes)
         outside = given_values or any(x.serial < start and x.requires_grad for x in nodes)
@@ -84,7 +92,10 @@ class _Call:
         return results
 
     def answer(self, results: list[Data]) -> Data:
-        return tuple(results) if self.several else results[0]
+        """One result for each of `wrt`, arranged as the arguments were."""
+        result_of = dict(zip(self.wrt, results, strict=True))
+        answers = [map_nest(lambda x, _: result_of[x], form) for form in self.forms]
+        return tuple(answers) if self.several else answers[0]
 
 
 def _variable(x: Any) -> Value:
@@ -116,6 +127,8 @@ def value_and_grad(f: Function, argnum: int | Sequence[int] = 0) -> Function:
 def grad(f: Function, argnum: int | Sequence[int] = 0) -> Function:
     """The derivative of `f` with respect to its argument number `argnum`, or to several.
 
+    For a dict or a list of arrays, such as a network's weights, the gradient has the same form.
+
     >>> grad(grad(lambda x: x**3))(2.0)
     12.0
     """
@@ -135,11 +148,26 @@ def jacobian(f: Function, argnum: int | Sequence[int] = 0) -> Function:
 
 def hessian(f: Function, argnum: int = 0) -> Function:
     """The second derivatives of a function with one output, with shape `x.shape + x.shape`."""
-    return jacobian(grad(f, argnum), argnum)
+    matrix = jacobian(grad(f, argnum), argnum)
+
+    def of_one_array(*args: Any, **kwargs: Any) -> Data:
+        if -len(args) <= argnum < len(args) and is_nest(args[argnum]):
+            raise TypeError(_ONE_ARRAY.format("hessian"))
+        return matrix(*args, **kwargs)
+
+    return of_one_array
+
+
+_ONE_ARRAY = (
+    "{} takes one number or array, not a dict or arrays of several shapes. "
+    "Pass one vector, and slice it inside the function"
+)
 
 
 def jvp(f: Function, x: Any, direction: Any) -> Data:
     """The Jacobian-vector product: how fast `f` changes as `x` moves along `direction`."""
+    if is_nest(x):
+        raise TypeError(_ONE_ARRAY.format("jvp"))
     call = _Call(f, [x], {}, 0)
     as_graph = call.as_graph or holds_values(direction)
     direction = as_value(direction) if as_graph else to_floats(direction)

@@ -350,3 +350,16 @@ def test_bad_calls_say_what_is_wrong(call, error, said):
 
 def test_nothing_to_check_is_no_pass():
     assert tg.gradcheck(lambda: 3.0).verdict == "inconclusive"
+
+
+def test_each_array_in_a_dict_or_list_is_checked_by_name():
+    parameters = {"layers": [(np.full((2, 3), 0.3), np.array([0.1, -0.2]))], "take": np.array([1])}
+
+    def f(p, cut=False):
+        [(W, b)] = p["layers"]
+        return np.tanh(W.sum(axis=1) + b * (b.detach() if cut else b))[p["take"]]
+
+    assert tg.gradcheck(f, parameters).verdict == "pass"
+    report = tg.gradcheck(lambda p: f(p, cut=True), parameters)
+    assert report.verdict == "fail"
+    assert "p['layers'][0][1][1]" in str(report)

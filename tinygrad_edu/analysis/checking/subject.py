@@ -6,6 +6,7 @@ import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from ...engine import ops
 from ...engine.graph import nodes_of
 from ...engine.mode import switched
+from ...engine.nests import map_nest, parts_of
 from ...engine.numbers import holds_values, settle, to_numbers
 from ...engine.op import Data, Op
 from ...engine.ops.layout import flatten, join
@@ -67,11 +69,7 @@ def values_in(thing: Any) -> Iterator[Value]:
 
 def _kind_of(given: Any) -> str:
     """NumPy's letter for the kind of numbers in an input, or "O" for one to pass on as it is."""
-    if (
-        holds_values(given)
-        or isinstance(given, Module)
-        or (isinstance(given, dict) and list(values_in(given)))
-    ):
+    if holds_values(given) or isinstance(given, Module):
         return "O"
     to_numbers(given)  # it refuses what is no number
     kind: str = np.asarray(given).dtype.kind
@@ -137,21 +135,21 @@ class Subject:
 
     def explore(self, wrt: Sequence[Value]) -> None:
         """Run `f` once, to find every Value that it touches, even behind `.data` or `detach`."""
-        kinds = [_kind_of(x) for x in self.given]
-        names = argument_names(self.f, len(kinds))
-        integers = [i for i, kind in reversed(list(enumerate(kinds))) if kind in "iu"]
+        names = argument_names(self.f, len(self.given))
+        raw = [i for i, x in enumerate(self.given) if next(values_in(x), None) is None]
+        integers = [i for i in raw[::-1] if {*map(_kind_of, parts_of(self.given[i]))} & {"i", "u"}]
         first_error = None
         # Integers are numbers like any other, unless `f` needs them as an index or a size.
         for plain in (
             chosen for n in range(len(integers) + 1) for chosen in combinations(integers, n)
         ):
+            self.whole = set()
             self.inputs = [
-                Value(in_float64(to_numbers(x)), names[i])
-                if kinds[i] in "fiu" and i not in plain
+                map_nest(partial(self._as_input, "f" if i in plain else "fiu"), x, names[i])
+                if i in raw
                 else x
                 for i, x in enumerate(self.given)
             ]
-            self.whole = {self.inputs[i] for i in integers if i not in plain}
             self.start, self.point, self.cuts = next_serial(), {}, []
             try:
                 return self._explore(wrt)
@@ -160,6 +158,15 @@ class Subject:
                 self.close()
         assert first_error is not None
         raise first_error
+
+    def _as_input(self, kinds: str, given: Any, name: str) -> Any:
+        """`given` as a Value, if its numbers are of one of these kinds."""
+        if (kind := _kind_of(given)) not in kinds:
+            return given
+        value = Value(in_float64(to_numbers(given)), name)
+        if kind != "f":
+            self.whole.add(value)
+        return value
 
     def _explore(self, wrt: Sequence[Value]) -> None:
         seen: set[Value] = set()
