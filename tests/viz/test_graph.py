@@ -63,6 +63,17 @@ def test_names_come_from_labels_then_modules_then_variables():
     assert sorted(lines_of(tg.draw(out), "cluster")) == [["layers.0"], ["layers.1"]]
 
 
+def test_arrays_are_named_in_a_script_as_in_a_function():
+    script = {"tg": tg, "nn": nn, "X": np.ones((3, 2)), "y": np.array([0, 1, 1])}
+    exec("picture = tg.draw(nn.cross_entropy(nn.Layer(2, 2)(X), y))", script)
+    assert {"X", "y"} <= set(boxes_of(script["picture"]))
+
+
+def test_arrays_without_names_are_told_apart():
+    picture = tg.draw(nn.cross_entropy(nn.Layer(2, 2)(np.ones((3, 2))), np.array([0, 1, 1])))
+    assert {"data1", "data2"} <= set(boxes_of(picture))
+
+
 def test_the_kinds_of_node_differ_in_shape():
     source = tg.draw(Value(1.0) * Value(2.0, requires_grad=False) + 3).source
     looks = re.findall(r"shape=(\w+) style=(\S+) tooltip=\"?(\w+)", source)

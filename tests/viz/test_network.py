@@ -66,9 +66,10 @@ def test_wide_layers_are_blocks():
     batch, labels = np.random.default_rng(0).random((32, 784)), np.arange(32) % 10
     with_batch = words(tg.draw(model, batch, labels))
     nn.cross_entropy(model(batch), labels).backward()
-    size = np.linalg.norm(np.append(model.layers[0].weight.grad, model.layers[0].bias.grad))
+    sizes = [float(f"{np.linalg.norm(layer.weight.grad):.2g}") for layer in model.layers]
     for shown in (with_batch, words(tg.draw(model))):
-        assert {"784", "16×784", "25% dead", f"|∇| {size:.2g}"} <= set(shown)
+        assert {"784", "16×784", "25% dead"} <= set(shown)
+        assert [float(word[4:]) for word in shown if word.startswith("|∇| ")] == sizes
     assert tg.draw(model, view="units").source.count("shape=circle") == 42
     assert "circle" not in tg.draw(mazur(), view="layers").source
 

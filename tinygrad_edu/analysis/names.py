@@ -20,10 +20,11 @@ class Names:
 
     def __init__(self, nodes: Iterable[Value], model: Module | None = None) -> None:
         frame = user_frame()
+        # Locals come first, and hide globals. In a script or a notebook, the two are the same.
+        own = dict(frame.f_locals)
         variables = [
             (name, thing)
-            for scope in (frame.f_locals, frame.f_globals)
-            for name, thing in list(scope.items())
+            for name, thing in (own | frame.f_globals | own).items()
             if not name.startswith(("_", ".", "@")) and name not in ("Out", "self")
         ]
         nodes = list(nodes)
@@ -33,11 +34,11 @@ class Names:
         roots = _outermost_modules(nodes, model)
         held_as = {id(thing): name for name, thing in reversed(variables)}
         for number, root in enumerate(roots):
-            own = held_as.get(id(root), f"{type(root).__name__}{number}") if roots[1:] else ""
+            top = held_as.get(id(root), f"{type(root).__name__}{number}") if roots[1:] else ""
             for path, module in root.named_modules():
-                self._modules.setdefault(id(module), _joined(own, path))
+                self._modules.setdefault(id(module), _joined(top, path))
             for path, value in root.named_state():
-                self._values.setdefault(value, _joined(own, path))
+                self._values.setdefault(value, _joined(top, path))
 
         # Parameters used without calling their module, then variables, then items of lists.
         for _, thing in variables:

@@ -157,12 +157,17 @@ class Scene:
     # Names.
 
     def _made_up_names(self) -> dict[Value, str]:
-        """v1, v2, ... for the results on show that nothing else names."""
+        """v1, v2, ... for the results on show that nothing else names; data1, ... for arrays."""
         shown = [found[0] for box in self.boxes if len(found := self.results(box)) == 1]
         taken = {self.names.of(node) for node in shown}
         free = (f"v{n}" for n in count(1) if f"v{n}" not in taken)
         nameless = [node for node in shown if not self.names.of(node)]
-        return {node: next(free) for node in nameless if node.inputs or node.declared}
+        made_up = {node: next(free) for node in nameless if node.inputs or node.declared}
+        arrays = [x for x in nameless if x not in made_up and kind_of(x) != "constant"]
+        if arrays[1:] or "data" in taken:
+            numbered = (f"data{n}" for n in count(1) if f"data{n}" not in taken)
+            made_up.update(zip(arrays, numbered, strict=False))
+        return made_up
 
     def name(self, node: Value) -> str:
         given = self.names.of(node) or self._made_up.get(node)

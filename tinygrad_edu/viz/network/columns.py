@@ -12,6 +12,7 @@ from ...analysis.flow.layers import Array, FoundLayer
 from ...analysis.flow.measure import flat_outputs, gradient_at, layer_names
 from ...analysis.text import length, shape_text
 from ...engine import ops
+from ...engine.graph import nodes_of
 from ...engine.value import Value
 from .run import Run
 
@@ -23,7 +24,7 @@ class Column:
     activation: str = ""
     sources: list[int] = field(default_factory=list)  # the columns that feed it
     shapes: str = ""  # of its weights, in words
-    grad_size: float | None = None  # of its parameters' gradients
+    grad_size: float | None = None  # of the gradient of those weights
     kind: Literal["input", "layer", "parameter", "gap"] = "layer"  # a gap is layers left out
     # A row for each unit. Set only if the column before feeds each unit through one weight each.
     weights: Array | None = None
@@ -116,7 +117,8 @@ def _column(passes: Run, layer: FoundLayer, name: str, sources: list[int]) -> Co
     if weights[2:] or not all(w.shape for w in weights):
         shapes = f"{sum(w.size for w in weights):,}"
     column = Column(name, outputs.shape[1], layer.activation, sources, f"{shapes} weights")
-    column.grad_size = _size(passes, layer.parameters)
+    behind_weights = {node for w in weights for node in nodes_of(w)}
+    column.grad_size = _size(passes, [p for p in layer.parameters if p in behind_weights])
     if (record := passes.record) is not None:
         column.blames = layer.table(lambda site: gradient_at(site.z, record))
     if passes.has_example:
