@@ -242,3 +242,10 @@ def test_labels_stay_text_in_latex():
 def test_refusals(call, error, words):
     with pytest.raises(error, match=words):
         call(Value(np.eye(2)))
+
+
+def test_the_output_takes_a_hat_where_the_target_is_called_y():
+    model, y = nn.MLP(2, [2, 1], "sigmoid", "sigmoid", seed=0), np.array([0, 1])
+    explanation = tg.explain(nn.mse(model(np.eye(2)), y), model.layers[0].weight, index=(0, 0))
+    assert "u1 = ŷ - y" in str(explanation)
+    assert r"\hat{y} - y" in explanation.latex()

@@ -69,6 +69,11 @@ def test_arrays_are_named_in_a_script_as_in_a_function():
     assert {"X", "y"} <= set(boxes_of(script["picture"]))
 
 
+def test_a_target_keeps_its_name_as_a_column():
+    y = np.array([0, 1, 1])
+    assert "y" in boxes_of(tg.draw(nn.mse(nn.Layer(2, 1)(np.ones((3, 2))), y)))
+
+
 def test_arrays_without_names_are_told_apart():
     picture = tg.draw(nn.cross_entropy(nn.Layer(2, 2)(np.ones((3, 2))), np.array([0, 1, 1])))
     assert {"data1", "data2"} <= set(boxes_of(picture))

@@ -64,6 +64,8 @@ def latex_text(text: str) -> str:
 
 
 def symbol(name: str) -> Formula:
+    if name == "ŷ":
+        return Formula(name, r"\hat{y}")
     simple = re.fullmatch(r"([A-Za-z])_?([0-9]*)", name)
     if simple:
         return Formula(name, f"{simple[1]}_{{{simple[2]}}}" if simple[2] else simple[1])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.graph import array_names
 from ..engine.mode import ModuleCall
 from ..engine.source import user_frame
 from ..engine.value import Value
@@ -54,17 +55,8 @@ class Names:
                     if issubclass(type(item), Value) and isinstance(key, int | str):
                         self._values.setdefault(item, f"{name}[{key}]")
 
-        self._name_data(nodes, [(name, x) for name, x in variables if type(x) is np.ndarray])
-
-    def _name_data(self, nodes: list[Value], arrays: list[tuple[str, Any]]) -> None:
-        """A plain array was copied on its way in, so it is known only by its numbers."""
-        for node in nodes:
-            if node.op is None and not node.declared and node.shape:
-                alike = (pair for pair in arrays if pair[1].shape == node.shape)
-                with np.errstate(all="ignore"):
-                    names = [name for name, x in alike if _same_numbers(x, node.raw)]
-                if len(names) == 1:
-                    self._values.setdefault(node, names[0])
+        arrays = {name: x for name, x in variables if type(x) is np.ndarray}
+        self._values = array_names(nodes, arrays) | self._values
 
     def of(self, node: Value) -> str | None:
         """The node's name, or None if nothing names it."""
@@ -93,13 +85,6 @@ def _outermost_modules(nodes: list[Value], model: Module | None) -> list[Module]
             found.setdefault(id(call.module), call.module)
     inner = {id(m) for root in found.values() for path, m in root.named_modules() if path}
     return [root for key, root in found.items() if key not in inner]
-
-
-def _same_numbers(given: Any, held: Any) -> bool:
-    if given.dtype.kind not in "fiub":
-        return False
-    cast = given.astype(held.dtype, copy=False) if held.dtype.kind == "f" else given
-    return np.array_equal(cast, held, equal_nan=True)
 
 
 def _joined(*parts: str) -> str:

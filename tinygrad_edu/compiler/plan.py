@@ -193,7 +193,8 @@ class Planner:
             if node.op is None and node.serial < self.trace.start:  # only a user's rule reads it
                 term = self.term_of[self._input(LeafSlot(node), self.leaf_names.get(node, "p"))]
             elif node.op is None or node.serial < self.trace.start:
-                term = self.terms.constant(node.snapshot(), node.label or "")
+                name = node.label or self.leaf_names.get(node, "")
+                term = self.terms.constant(node.snapshot(), name)
             elif node in self.unguarded:
                 term = self.term_of[node.inputs[1]]
             else:

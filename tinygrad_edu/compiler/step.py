@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import nn
 from ..engine.evaluate import QUIET
+from ..engine.graph import array_names
 from ..engine.numbers import to_numbers
 from ..engine.storage import GradState
 from ..engine.value import Value
@@ -109,7 +110,8 @@ class _Program:
     def __init__(self, loss_fn: Any, args: Sequence[Any], optimizer: nn.Optimizer) -> None:
         trace, watch = checked_trace(loss_fn, args, optimizer)
         names = _argument_names(loss_fn, len(args))
-        plan = Planner(trace, optimizer, names, watch.names).plan()
+        leaf_names = array_names(trace.nodes, watch.arrays) | watch.names
+        plan = Planner(trace, optimizer, names, leaf_names).plan()
         given = [
             f"{name} = {np.result_type(x)}{list(np.shape(x))}"
             if is_live(x)

@@ -92,7 +92,7 @@ class Terms:
             if sample is None:
                 sample = evaluate(op, [x.sample for x in args], params)
             if all(x.is_constant for x in args):
-                return self.constant(sample)
+                return self.constant(sample, hint or _derived_hint(op, args))
             if op.kind == "elementwise":
                 args = self._with_scalars(op, args, sample)
             term = self._simpler(op, args, params, sample)
@@ -133,6 +133,12 @@ class Terms:
         if op is ops.mul and x.uniform == 1 and _alike(y.sample, sample):
             return y
         return None
+
+
+def _derived_hint(op: Op, args: tuple[Term, ...]) -> str:
+    """A name for a constant worked out from a named one, such as X_T or y_one_hot."""
+    source = next((x.hint for x in args if x.hint and x.shape), "")
+    return f"{source}_{'T' if op is ops.transpose else op.name}" if 0 < len(source) <= 16 else ""
 
 
 def _alike(a: Data, b: Data) -> bool:

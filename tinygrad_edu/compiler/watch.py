@@ -61,10 +61,15 @@ class Watch:
         self._met: dict[int, Any] = {}
         self._generators: list[tuple[str, Any, bytes]] = []
         self.names: dict[Value, str] = {}
+        self.arrays: dict[str, Any] = {}
         self.tallies: set[str] = set()  # counters and logs that the function only adds to
         self.iterators: list[str] = []
         self._queue = deque([*roots.items(), ("np.random", np.random), ("random", random)])
-        self._optimizer(optimizer)
+        self._visit_queue()
+        self._optimizer(optimizer)  # last, so that a parameter keeps the name the user knows it by
+        self._visit_queue()
+
+    def _visit_queue(self) -> None:
         while self._queue:
             name, thing = self._queue.popleft()
             if not isinstance(thing, _UNCHANGING) and id(thing) not in self._met:
@@ -143,8 +148,9 @@ class Watch:
         elif isinstance(thing, type):
             self._class(name, thing)
         elif hasattr(type(thing), "__array__") and not isinstance(thing, Module):
+            self.arrays[name] = np.asarray(thing)
             same = "np.asarray({0}).tobytes() == {1} and np.shape({0}) == {2}"
-            self._test(name, same, thing, np.asarray(thing).tobytes(), np.shape(thing))
+            self._test(name, same, thing, self.arrays[name].tobytes(), np.shape(thing))
         elif isinstance(thing, dict | MappingProxyType):
             self._items(name, thing.keys(), [])
             self._items(name, thing.values(), [f"{name}[{key!r}]" for key in thing])

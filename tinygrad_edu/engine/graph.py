@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from operator import attrgetter
 
 import numpy as np
@@ -38,6 +39,28 @@ def depending_on(sources: Collection[Value], nodes: list[Value]) -> set[Value]:
         if any(x in reached and node.passes_to(i, x) for i, x in enumerate(node.inputs)):
             reached.add(node)
     return reached
+
+
+def array_names(nodes: list[Value], arrays: Mapping[str, Data]) -> dict[Value, str]:
+    """Which of `arrays` each constant came from. It is a copy, so only its numbers can tell."""
+
+    @cache
+    def by_numbers(shape: tuple[int, ...], dtype: Data) -> dict[bytes, str]:
+        names: dict[bytes, str] = {}
+        for name, x in arrays.items():
+            # On its way in, an array may be cast, and a loss may turn (n,) into (n, 1).
+            if x.squeeze().shape == shape and np.can_cast(x.dtype, dtype, "same_kind"):
+                numbers = x.astype(dtype).tobytes()
+                names[numbers] = "" if numbers in names else name  # two alike name nothing
+        return names
+
+    with np.errstate(all="ignore"):
+        return {
+            node: name
+            for node in nodes
+            if node.op is None and not node.declared and node.shape
+            if (name := by_numbers(node.raw.squeeze().shape, node.dtype).get(node.raw.tobytes()))
+        }
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class Symbols:
             if name is None or (not node.label and "." in name and node in self._letters):
                 name = self._letters.get(node) or self._new_letter(node)
                 while name in self._taken:
-                    name += "_"
+                    name = "ŷ" if name == "y" else f"{name}_"
             while name in self._given:
                 name += "_"
             self._given.add(name)
