@@ -1,4 +1,5 @@
 import sys
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -53,13 +54,15 @@ def test_mnist_keeps_its_standard_test_set(monkeypatch):
     assert (len(train), len(test), test.X[0, 0], test.y[3]) == (60_000, 10_000, 60_000, 3)
 
 
-def test_mnist_offline_says_how_to_pass_files(monkeypatch):
+def test_mnist_offline_says_how_to_pass_files(monkeypatch, recwarn):
     def fetch(name, **options):
+        warnings.warn("A network error occurred while downloading it. Retrying...", stacklevel=1)
         raise OSError("no network")
 
     monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
     with pytest.raises(ConnectionError, match=r"no network.*--test t10k-images"):
         load("mnist")
+    assert not recwarn
 
 
 def sorted_classes(*sizes):

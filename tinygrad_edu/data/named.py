@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -74,7 +75,9 @@ def mnist() -> Dataset:
     """
     fetch_openml = extra("sklearn.datasets", "mnist").fetch_openml
     try:
-        found = fetch_openml("mnist_784", version=1, as_frame=False, n_retries=1)
+        with warnings.catch_warnings():  # a retry is no news, and a failure is reported below
+            warnings.filterwarnings("ignore", "A network error occurred")
+            found = fetch_openml("mnist_784", version=1, as_frame=False, n_retries=1)
     except Exception as error:  # a download fails in many ways, and the remedy is the same
         raise ConnectionError(
             f"could not fetch MNIST from OpenML ({error}). Offline, pass its files instead: "
