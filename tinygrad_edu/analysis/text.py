@@ -50,3 +50,7 @@ def html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     body = "".join(row("td", cells) for cells in rows)
     # These classes keep a notebook from typesetting whatever stands between two dollar signs.
     return f'<table class="tex2jax_ignore mathjax_ignore">{row("th", header)}{body}</table>'
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"

@@ -59,7 +59,8 @@ def array_names(nodes: list[Value], arrays: Mapping[str, Data]) -> dict[Value, s
             node: name
             for node in nodes
             if node.op is None and not node.declared and node.shape
-            if (name := by_numbers(node.raw.squeeze().shape, node.dtype).get(node.raw.tobytes()))
+            if (candidates := by_numbers(node.raw.squeeze().shape, node.dtype))
+            if (name := candidates.get(node.raw.tobytes()))
         }
 
 

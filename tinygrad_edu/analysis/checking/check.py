@@ -19,12 +19,13 @@ from ...nn import Module
 from ...nn.threads import threads_for
 from ..names import Names
 from ..nan import find_nan
+from ..text import counted
 from .by_hand import HandCheck
 from .calls import Call
 from .claim import random_signed
 from .each_op import OpCheck
 from .end_to_end import DEAR, EndToEnd, Pass
-from .report import Culprit, GradCheck, Kink, counted
+from .report import Culprit, GradCheck, Kink
 from .subject import Subject, random_state_kept
 
 RANDOM = "the function is random: the same inputs give different results. Fix its seed inside it"

@@ -20,11 +20,11 @@ from ...engine.source import SourceLine
 from ...engine.value import Value
 from ...nn import Layer
 from ..names import Names
-from ..text import number
+from ..text import counted, number
 from . import slips
 from .calls import Call, calls_to_check
 from .claim import Care, Claim, random_signed
-from .report import Culprit, GradCheck, Index, Kink, Row, counted, result_of, subscript
+from .report import Culprit, GradCheck, Index, Kink, Row, result_of, subscript
 from .search import Findings, Spot, StepCurve, examine, off_the_kink, step_curve
 from .slopes import Array
 

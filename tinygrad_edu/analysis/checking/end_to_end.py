@@ -15,8 +15,9 @@ from ...engine.graph import nodes_of
 from ...engine.op import Data
 from ...engine.value import Value
 from ..names import Names
+from ..text import counted
 from .claim import Care, Claim, random_signed, rounding_of
-from .report import GradCheck, Index, Kink, Mismatch, Row, counted, index_of, result_of, subscript
+from .report import GradCheck, Index, Kink, Mismatch, Row, index_of, result_of, subscript
 from .search import Findings, Spot, examine, off_the_kink, step_curve
 from .slopes import EPSILON, Array
 from .subject import Subject, packed, unpacked

@@ -28,10 +28,6 @@ def subscript(index: Index) -> str:
     return f"[{', '.join(map(str, index))}]" if index else ""
 
 
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
 def _versus(claimed: float, numeric: float) -> tuple[str, str]:
     """Both numbers, with enough digits to tell them apart."""
     digits = next((n for n in (4, 6) if number(claimed, n - 1) != number(numeric, n - 1)), 8)

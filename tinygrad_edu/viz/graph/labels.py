@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...analysis.text import number, shape_text
+from ...analysis.text import counted, number, shape_text
 from ...engine.op import Data
 from ..style import ALARM, GRADIENT, INK, MUTED, dot_html, printable, shortened
 from .folding import Box
@@ -42,12 +42,12 @@ def table(rows: list[list[Label]], gap: int = 0, cell: str = "") -> Label:
     )
 
 
+def small(text: str, colour: str = MUTED) -> Label:
+    return line(text, colour, SMALL_SIZE)
+
+
 def stacked(labels: list[Label], gap: int = 1) -> Label:
     return table([[label] for label in labels], gap)
-
-
-def counted(n: int, thing: str) -> str:
-    return f"{n:,} {thing}{'s' * (n != 1)}"
 
 
 def is_finite(x: Data) -> bool:

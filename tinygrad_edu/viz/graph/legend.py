@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import textwrap
 
-from ...analysis.text import number
+from ...analysis.text import counted, number
 from .. import style
 from ..style import GRADIENT, MUTED, LogScale
 from .folding import Kind
-from .labels import SMALL_SIZE, Label, counted, gradients_of, line, scalar_flow, stacked, table
+from .labels import SMALL_SIZE, Label, gradients_of, line, scalar_flow, small, stacked, table
 from .scene import Scene
 
 COLOURS: dict[Kind, tuple[str, str]] = {
@@ -24,11 +24,11 @@ def legend(scene: Scene, scale: LogScale, back: str) -> Label:
     key = [_swatch(kind) for kind in COLOURS if kind in kinds]
     sizes = [size for arrow in scene.arrows if (size := arrow.size) is not None]
     if sizes:
-        key.append(_small("     size of gradient:"))
+        key.append(small("     size of gradient:"))
         key += [_sample(scale, size) for size in [0.0] * (0 in sizes) + scale.ticks()]
-    notes = [_small(x) for note in _notes(scene, back) for x in textwrap.wrap(note, 110)]
+    notes = [small(x) for note in _notes(scene, back) for x in textwrap.wrap(note, 110)]
     # Blank cells at the ends take up the slack, and keep the key together.
-    return stacked([table([[_small(" "), *key, _small(" ")]], 5), *notes], 2)
+    return stacked([table([[small(" "), *key, small(" ")]], 5), *notes], 2)
 
 
 def folding_note(scene: Scene) -> str:
@@ -63,10 +63,6 @@ def _notes(scene: Scene, back: str) -> list[str]:
             "changed this .grad."
         )
     return [*notes, folding_note(scene)]
-
-
-def _small(text: str) -> Label:
-    return line(text, MUTED, SMALL_SIZE)
 
 
 def _swatch(kind: Kind) -> Label:

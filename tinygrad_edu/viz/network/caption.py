@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import textwrap
 
-from ...analysis.text import number
+from ...analysis.text import counted, number
 from .. import style
-from ..graph.labels import SMALL_SIZE, Label, counted, line, stacked
+from ..graph.labels import SMALL_SIZE, Label, line, small, stacked
 from ..style import GRADIENT, INK, MUTED, LogScale, shortened
 from .columns import Network
 from .layout import Place
@@ -22,14 +22,12 @@ def caption(network: Network, places: list[Place], scale: LogScale | None) -> La
     rows = [line("  ·  ".join(facts), INK, 12)]
 
     if scale is not None:
-        samples = [
-            _joined([_small("▬ ", scale.colour(x)), _small(number(x))]) for x in scale.ticks()
-        ]
-        rows.append(_row([_small("size of gradient:"), *samples]))
+        samples = [_joined([small("▬ ", scale.colour(x)), small(number(x))]) for x in scale.ticks()]
+        rows.append(_row([small("size of gradient:"), *samples]))
     elif any(place.wired for place in places):
         positive = line("—— positive weight", style.POSITIVE, SMALL_SIZE)
         negative = line("– – negative weight", style.NEGATIVE, SMALL_SIZE)
-        rows.append(_row([positive, negative, _small("wider is larger")]))
+        rows.append(_row([positive, negative, small("wider is larger")]))
 
     circles = [x for x, place in zip(network.columns, places, strict=True) if place.radius]
     blocks = [x for x, place in zip(network.columns, places, strict=True) if not place.radius]
@@ -44,21 +42,17 @@ def caption(network: Network, places: list[Place], scale: LogScale | None) -> La
         ("δ: blame, ∂loss/∂(weighted sum)", GRADIENT, has_blames),
         ("|…|: norm", GRADIENT, has_gradients and blocks),
     ]
-    signs = [_small(text, colour) for text, colour, is_used in used if is_used]
+    signs = [small(text, colour) for text, colour, is_used in used if is_used]
     if signs:
         rows.append(_row(signs))
     notes = list(network.notes)
     if one and not has_blames:
         notes.append("Pass a target too, to see each unit's blame.")
-    return stacked(rows + [_small(x) for note in notes for x in textwrap.wrap(note, 90)], 3)
-
-
-def _small(text: str, colour: str = MUTED) -> Label:
-    return line(text, colour, SMALL_SIZE)
+    return stacked(rows + [small(x) for note in notes for x in textwrap.wrap(note, 90)], 3)
 
 
 def _row(labels: list[Label]) -> Label:
-    return _joined([part for label in labels for part in (_small("    "), label)][1:])
+    return _joined([part for label in labels for part in (small("    "), label)][1:])
 
 
 def _joined(labels: list[Label]) -> Label:

@@ -8,9 +8,9 @@ from itertools import product
 import graphviz
 import numpy as np
 
-from ...analysis.text import length, number
+from ...analysis.text import counted, length, number
 from .. import style
-from ..graph.labels import Label, counted, line, stacked
+from ..graph.labels import Label, line, stacked
 from ..style import ALARM, FAINT, GRADIENT, INK, MUTED, LogScale, shortened
 from .caption import caption
 from .columns import Column, Network
