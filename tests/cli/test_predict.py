@@ -101,3 +101,15 @@ def test_bad_models(predict):
 def test_damaged_notes(damage, predict):
     nn.save(nn.load(MODEL), "m", nn.load_notes(MODEL) | damage)
     assert "damaged" in predict(FLOWERS, model="m")
+
+
+@pytest.mark.parametrize("header", ["with_header", "without_header"])
+@pytest.mark.parametrize("task", ["classes", "numbers"])
+def test_models_of_release_0_1_predict_as_they_did(task, header, predict):
+    # That release trained these on tables with an id and an ignored column, and wrote the answers.
+    saved = Path(__file__).parent / "format_1" / f"{task}_{header}"
+    answers = list(csv.DictReader(io.StringIO(Path(f"{saved}_predicted.csv").read_text())))
+    rows = saved.with_suffix(".csv").read_text()
+    without_target = "\n".join(line.rpartition(",")[0] for line in rows.splitlines())
+    for text in (rows, without_target):
+        assert predict(text, model=saved.with_suffix(".safetensors")) == answers

@@ -62,19 +62,31 @@ def split(data: Dataset, share: float = 0.2, *, seed: int = 0) -> tuple[Dataset,
     """
     if not isinstance(data, Dataset):
         raise TypeError("split takes a Dataset. For arrays, call split(Dataset(X, y, classes))")
+    kept, held = hold_out(len(data), share, classes=data.y if data.classes else None, seed=seed)
+    return data.take(kept), data.take(held)
+
+
+def hold_out(
+    n: int, share: float, *, classes: Array | None = None, seed: int = 0
+) -> tuple[Array, Array]:
+    """The numbers of `n` rows, shuffled and parted into (the rest, the `share` that is held out).
+
+    Given each row's class, every class is held out in proportion and keeps a row to learn from.
+    """
     if not 0 < share < 1:
-        raise ValueError(f"the share to hold out must lie between 0 and 1, not {share}")
-    order = np.random.default_rng(seed).permutation(len(data))
-    groups = data.y[order] if data.classes else np.zeros(len(data), int)
-    sizes = np.bincount(groups)
-    # Line each class up from 0 to 1. The front of the merged line then holds each in proportion.
-    place = np.empty(len(data), int)
-    place[np.argsort(groups, kind="stable")] = np.arange(len(data))
-    place -= (np.cumsum(sizes) - sizes)[groups]
-    spare = np.flatnonzero(place < sizes[groups] - 1)
+        raise ValueError(f"a share to hold out must lie between 0 and 1, as 0.2 does, not {share}")
+    order = np.random.default_rng(seed).permutation(n)
+    labels = np.zeros(n) if classes is None else classes[order]
+    _, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    # Number the rows within each class, and space each class evenly from 0 to 1. The rows
+    # nearest to 0 then hold every class in proportion.
+    rank = np.empty(n, int)
+    rank[np.argsort(groups, kind="stable")] = np.arange(n)
+    rank -= (np.cumsum(sizes) - sizes)[groups]
+    spare = np.flatnonzero(rank < sizes[groups] - 1)
     if not len(spare):
-        raise ValueError(f"{data.name} has too few rows ({len(data)}) to hold any out")
-    line = spare[np.argsort((place[spare] + 0.5) / sizes[groups[spare]], kind="stable")]
-    held = np.zeros(len(data), bool)
-    held[line[: max(1, round(share * len(data)))]] = True
-    return data.take(order[~held]), data.take(order[held])
+        raise ValueError(f"there are too few rows ({n}): holding any out leaves none to train on")
+    nearest = spare[np.argsort((rank[spare] + 0.5) / sizes[groups[spare]], kind="stable")]
+    held = np.zeros(n, bool)
+    held[nearest[: max(1, round(share * n))]] = True
+    return order[~held], order[held]
