@@ -19,7 +19,7 @@ from ..engine.mode import switched
 from ..engine.op import Op, Params
 from ..engine.ops.layout import key_text
 from ..engine.value import Value, as_value
-from .text import number, shape_text
+from ..support.text import number, shape_text
 
 
 class Binding(IntEnum):

@@ -20,9 +20,9 @@ from ..engine.numbers import shape_of
 from ..engine.op import Data
 from ..engine.shares import fit_to, share_of, unfitted_share
 from ..engine.value import Value
+from ..support.text import number
 from .names import Names
 from .remedies import remedy_for_backward, remedy_for_forward, remedy_for_input
-from .text import number
 
 Phase = Literal["input", "forward", "backward"]
 

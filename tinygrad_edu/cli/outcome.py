@@ -11,10 +11,11 @@ import numpy as np
 
 from ..analysis.checking import GradCheck
 from ..analysis.flow import GradientFlow, gradient_flow
-from ..analysis.text import length, number
 from ..data import Dataset
 from ..data.cells import listed, quoted
 from ..data.dataset import Array
+from ..support.norms import length
+from ..support.text import number
 from .recipe import Run
 
 

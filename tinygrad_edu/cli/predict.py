@@ -14,7 +14,7 @@ from pathlib import Path
 from ..data import load_like
 from ..data.dataset import Array
 from ..engine import ops
-from ..nn.saving import write_atomically
+from ..support.files import write_atomically
 from ..viz.style import printable
 from .options import add_table_options
 from .predictor import Predictor

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.text import html_table, number
 from ..data.dataset import Array
 from ..engine.value import Value
+from ..support.text import html_table, number
 from ..viz import plots
 from ..viz.flow import draw_flow
 from ..viz.graph import draw_graph

@@ -17,7 +17,7 @@ from ..analysis.checking import gradcheck
 from ..data import load_split
 from ..data.labels import TASKS
 from ..data.named import NAMED
-from ..nn.saving import write_atomically
+from ..support.files import write_atomically
 from ..viz.style import printable
 from .options import add_table_options, amount, layer_sizes, whole
 from .outcome import Outcome, flow_of

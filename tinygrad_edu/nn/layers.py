@@ -11,6 +11,7 @@ import numpy as np
 from ..engine import ops
 from ..engine.numbers import holds_values, to_floats
 from ..engine.value import NO_PARAMS, Value, as_value
+from ..support.arguments import whole_size
 from .activations import Activation, Init, Seed, activate, checked, name_of, starting_weights
 from .module import Module
 
@@ -182,12 +183,6 @@ class MLP(Module):
     def __repr__(self) -> str:
         body = "".join(f"\n  {layer!r}" for layer in self.layers)
         return f"MLP({' -> '.join(map(str, self.sizes))}, {self._counted()}){body}"
-
-
-def whole_size(n: Any, name: str) -> int:
-    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
-        raise ValueError(f"{name} must be a whole number of 1 or more, not {n!r}")
-    return int(n)
 
 
 def float_dtype(dtype: Any, weights: Any) -> np.dtype[Any]:

@@ -11,8 +11,9 @@ from ..engine import ops
 from ..engine.op import Data, built_in
 from ..engine.ops.layout import whole_numbers
 from ..engine.value import Value, as_value
+from ..support.arguments import whole_size
 from .activations import Seed, activate, checked, name_of
-from .layers import float_dtype, parameter, whole_size
+from .layers import float_dtype, parameter
 from .module import Module
 
 

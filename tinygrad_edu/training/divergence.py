@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..analysis.nan import NanOrigin, find_nan
-from ..analysis.text import number
 from ..engine.value import Value
+from ..support.text import number
 from .examples import Examples
 from .history import History
 from .scoring import CHUNK, chunks, evaluating

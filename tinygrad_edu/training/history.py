@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..analysis.flow import GradientFlow
-from ..analysis.text import number
+from ..support.text import number
 
 Stop = Literal["epochs", "patience", "tolerance", "interrupted", "diverged"]
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..analysis.text import html_table, number, plain_table
 from ..nn.activations import Seed, name_of
 from ..nn.layers import whole_size
+from ..support.text import html_table, number, plain_table
 from .examples import Array, Examples, as_examples
 from .scoring import right_classes
 

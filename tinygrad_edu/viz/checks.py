@@ -10,11 +10,11 @@ import numpy as np
 
 from ..analysis.checking import GradCheck
 from ..analysis.nan import NanOrigin
-from ..analysis.text import number
 from ..engine.graph import BackwardPass, nodes_of
 from ..engine.op import Data
 from ..engine.storage import GradState
 from ..engine.value import Value
+from ..support.text import number
 from .graph import draw_graph
 from .picture import Diagram, Picture, Plot
 from .style import MUTED, SERIES, plot_text, shortened

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from ..analysis.flow import GradientFlow
-from ..analysis.text import number
+from ..support.text import number
 from .axes import MARKERS, add_legend, by_name, finished, panels, series_colour, set_heading
 from .picture import Plot
 from .style import FAINT, MUTED, RAMP, blend, shortened

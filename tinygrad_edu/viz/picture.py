@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..nn.saving import write_atomically
+from ..support.files import write_atomically
 from .style import PAPER
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from ..analysis.text import number
+from ..support.text import number
 from ..training import History
 from .axes import add_legend, by_name, finished, panels, percent, series_colour
 from .images import plot_confusion, plot_images, plot_weights

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..analysis.text import length, number
+from ..support.norms import length
+from ..support.text import number
 from ..training.examples import Array, as_examples, held_out_rows
 from ..training.scoring import (
     Model,

@@ -17,9 +17,9 @@ from ...engine.shares import share_of
 from ...engine.value import Value, as_value
 from ...nn import Module
 from ...nn.threads import threads_for
+from ...support.text import counted
 from ..names import Names
 from ..nan import find_nan
-from ..text import counted
 from .by_hand import HandCheck
 from .calls import Call
 from .claim import random_signed

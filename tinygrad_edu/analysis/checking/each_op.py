@@ -19,8 +19,8 @@ from ...engine.op import Op
 from ...engine.source import SourceLine
 from ...engine.value import Value
 from ...nn import Layer
+from ...support.text import counted, number
 from ..names import Names
-from ..text import counted, number
 from . import slips
 from .calls import Call, calls_to_check
 from .claim import Care, Claim, random_signed

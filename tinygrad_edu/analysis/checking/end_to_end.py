@@ -14,8 +14,8 @@ from ...engine.backward import start_gradient, walk
 from ...engine.graph import nodes_of
 from ...engine.op import Data
 from ...engine.value import Value
+from ...support.text import counted
 from ..names import Names
-from ..text import counted
 from .claim import Care, Claim, random_signed, rounding_of
 from .report import GradCheck, Index, Kink, Mismatch, Row, index_of, result_of, subscript
 from .search import Findings, Spot, examine, off_the_kink, step_curve

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...engine.op import Data
 from ...engine.value import Value
-from ..text import html_table, number, plain_table
+from ...support.text import html_table, number, plain_table
 from .search import StepCurve
 
 Verdict = Literal["pass", "fail", "kink", "inconclusive"]

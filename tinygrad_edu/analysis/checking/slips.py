@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..text import number
+from ...support.text import number
 from .claim import Care, Claim, Probe, measure
 from .search import Spot
 from .slopes import MARGIN, Array, Status

@@ -11,6 +11,7 @@ from ...engine import ops
 from ...engine.graph import BackwardPass
 from ...engine.value import Value
 from ...nn import ACTIVATIONS, Perceptron
+from ...support.text import shape_text
 from ..formula import (
     Binding,
     Formula,
@@ -21,7 +22,6 @@ from ..formula import (
     symbol,
 )
 from ..names import Names
-from ..text import shape_text
 from .links import Element, is_elementwise, is_product, moved_from, partners
 from .paths import Step
 

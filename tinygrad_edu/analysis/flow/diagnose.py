@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from ..text import number
+from ...support.text import number
 from .report import Finding, LayerFlow
 
 VANISHED = 1e-3  # the early layers' gradient, over the later layers'

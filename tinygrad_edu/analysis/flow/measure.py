@@ -17,7 +17,7 @@ from ...engine.shares import share_of
 from ...engine.value import Value
 from ...nn import Embedding, Layer, Module, Perceptron
 from ...nn.activations import name_of
-from ..text import length
+from ...support.norms import length
 from .diagnose import Evidence, diagnose, remarks
 from .layers import Array, FoundLayer, Site, find_layers
 from .report import GradientFlow, LayerFlow

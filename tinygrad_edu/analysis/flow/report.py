@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from ..text import html_table, number, plain_table
+from ...support.text import html_table, number, plain_table
 
 Kind: TypeAlias = Literal[
     "vanishing", "exploding", "dead", "saturated", "symmetric", "disconnected"

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...analysis.text import counted, number, shape_text
 from ...engine.op import Data
+from ...support.text import counted, number, shape_text
 from ..style import ALARM, GRADIENT, INK, MUTED, dot_html, printable, shortened
 from .folding import Box
 from .scene import Arrow, Scene, joint_length

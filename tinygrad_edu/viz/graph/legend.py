@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from ...analysis.text import counted, number
+from ...support.text import counted, number
 from .. import style
 from ..style import GRADIENT, MUTED, LogScale
 from .folding import Kind

@@ -12,13 +12,13 @@ import numpy as np
 
 from ...analysis.formula import Formula, forward_formula, literal, symbol
 from ...analysis.names import Names
-from ...analysis.text import length
 from ...engine import ops
 from ...engine.graph import BackwardPass, Edge, nodes_of
 from ...engine.op import Data
 from ...engine.shares import share_of, with_slices
 from ...engine.value import Value
 from ...nn import Module
+from ...support.norms import length
 from ..style import printable, shortened
 from .folding import Box, Target, fold, kind_of
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from ...analysis.text import counted, number
+from ...support.text import counted, number
 from .. import style
 from ..graph.labels import SMALL_SIZE, Label, line, small, stacked
 from ..style import GRADIENT, INK, MUTED, LogScale, shortened

@@ -10,10 +10,11 @@ import numpy as np
 
 from ...analysis.flow.layers import Array, FoundLayer
 from ...analysis.flow.measure import flat_outputs, gradient_at, layer_names
-from ...analysis.text import length, shape_text
 from ...engine import ops
 from ...engine.graph import nodes_of
 from ...engine.value import Value
+from ...support.norms import length
+from ...support.text import shape_text
 from .run import Run
 
 

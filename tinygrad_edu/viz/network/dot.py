@@ -8,7 +8,8 @@ from itertools import product
 import graphviz
 import numpy as np
 
-from ...analysis.text import counted, length, number
+from ...support.norms import length
+from ...support.text import counted, number
 from .. import style
 from ..graph.labels import Label, line, stacked
 from ..style import ALARM, FAINT, GRADIENT, INK, MUTED, LogScale, shortened

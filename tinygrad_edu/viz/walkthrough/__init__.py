@@ -16,7 +16,7 @@ import numpy as np
 from ...engine.graph import BackwardPass
 from ...engine.numbers import to_floats
 from ...engine.value import Value, as_value
-from ...nn.saving import write_atomically
+from ...support.files import write_atomically
 from .. import style
 from ..graph import labels
 from ..graph.dot import BACK, Direction, checked_direction, to_dot

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...analysis.text import length, number, shape_text
 from ...engine.op import Data
+from ...support.norms import length
+from ...support.text import number, shape_text
 
 Json: TypeAlias = dict[str, Any]
 

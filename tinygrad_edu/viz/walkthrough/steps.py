@@ -13,11 +13,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...analysis.formula import rule_formula, slope_formula, symbol
-from ...analysis.text import number, shape_text
 from ...engine import ops
 from ...engine.op import Data
 from ...engine.shares import unfitted_share
 from ...engine.value import Value
+from ...support.text import number, shape_text
 from ..graph import labels
 from ..graph.folding import Box
 from ..graph.scene import Arrow, Scene

@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 import html
-import math
-from collections.abc import Sequence
-
-import numpy as np
-
-from ..engine.op import Data
+from collections.abc import Iterable, Sequence
 
 
 def number(x: float, digits: int = 4) -> str:
@@ -22,15 +17,6 @@ def number(x: float, digits: int = 4) -> str:
 
 def shape_text(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape)) or "scalar"
-
-
-def length(x: Data) -> float:
-    """The Euclidean norm of all of `x`, free of overflow and underflow."""
-    sizes = np.abs(np.asarray(x, np.float64))
-    unit = float(sizes.max(initial=0.0))
-    if unit == 0 or not math.isfinite(unit):
-        return unit
-    return unit * float(np.linalg.norm(sizes / unit))
 
 
 def plain_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -54,3 +40,10 @@ def html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """The first few of `items`, as in "a, b, c and 4 more"."""
+    texts = [str(item) for item in items]
+    rest = len(texts) - most
+    return ", ".join(texts[:most]) + (f" and {rest:,} more" if rest > 0 else "")
