@@ -51,7 +51,7 @@ SECTIONS = {
     "[Compiling](performance.md)": ["tg.jit", "tg.compiler.CompileError"],
     "[Pictures](graphs.md)": [
         *within("tg", "draw walkthrough plot_regions plot_weights"),
-        *within("tg.viz", f"{PLOTS} Diagram Plot"),
+        *within("tg.viz", f"{PLOTS} Diagram Plot set_svg_renderer"),
     ],
     "[Explaining](gradients.md) and [checking](checking.md)": within(
         "tg", "explain gradient_flow gradcheck find_nan"

@@ -1,13 +1,16 @@
+import io
 import re
 import subprocess
 import sys
 from itertools import pairwise
 
 import pytest
+from IPython.core.formatters import DisplayFormatter
 from matplotlib.figure import Figure
+from PIL import Image
 
 from tests.viz.graphs import AWKWARD_LABELS, lines_of
-from tinygrad_edu.viz import Diagram, Plot, style
+from tinygrad_edu.viz import Diagram, Plot, set_svg_renderer, style
 
 SIGNATURES = {"svg": b"<svg", "png": b"\x89PNG", "pdf": b"%PDF", "dot": b"digraph"}
 
@@ -69,6 +72,28 @@ def test_a_system_dot_stands_in_for_pygraphviz(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert ">-Tsvg digraph {a}</svg>" in Diagram("digraph {a}").svg()
+
+
+def test_another_renderer_needs_no_graphviz(monkeypatch):
+    diagram = Diagram("digraph {a}")
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "pygraphviz", None)
+        patch.setenv("PATH", "")
+        set_svg_renderer(lambda source: f"<?xml?><svg>{source}</svg>")
+        try:
+            shown, _ = DisplayFormatter().format(diagram)
+        finally:
+            set_svg_renderer(None)
+    assert set(shown) == {"text/plain", "image/svg+xml"}
+    assert shown["image/svg+xml"].endswith(">digraph {a}</svg>")
+    assert lines_of(diagram) == [["a"]]
+
+
+@pytest.mark.parametrize("picture", [Diagram("digraph {a -> b}"), plot(1, 2)])
+def test_an_untrusted_notebook_gets_a_small_png_on_white_paper(picture):
+    png = picture._repr_png_()
+    assert len(png) < len(picture.render("png")) / 2
+    assert Image.open(io.BytesIO(png)).convert("RGB").getpixel((0, 0)) == (255, 255, 255)
 
 
 def test_pictures_in_one_page_share_no_ids_or_styles():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .picture import Diagram as Diagram
 from .picture import Picture as Picture
 from .picture import Plot as Plot
+from .picture import set_svg_renderer as set_svg_renderer
 
 # The charts load on first use, so that drawing a graph does not wait for matplotlib.
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import subprocess
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FILE_DPI = 144
+_svg_renderer: Callable[[str], str] | None = None
+
+
+def set_svg_renderer(renderer: Callable[[str], str] | None) -> None:
+    """Lay out diagrams with `renderer`, a function from DOT text to SVG text. None undoes it."""
+    global _svg_renderer
+    _svg_renderer = renderer
 
 
 class Picture(ABC):
@@ -60,10 +67,16 @@ class Diagram(Picture):
     def render(self, format: str) -> bytes:
         if format in ("dot", "gv"):
             return self.source.encode()
+        if format == "svg" and _svg_renderer is not None:
+            return _svg_renderer(self.source).encode()
         return _run_graphviz(self.source, format, [f"-Gdpi={_FILE_DPI}"] if format == "png" else [])
 
     def _repr_svg_(self) -> str:
         return self.svg()
+
+    def _repr_png_(self) -> bytes | None:
+        """JupyterLab refuses SVG in a notebook that is not trusted yet, and shows this instead."""
+        return None if _svg_renderer else _with_palette(_run_graphviz(self.source, "png", []))
 
 
 class Plot(Picture):
@@ -97,7 +110,16 @@ class Plot(Picture):
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:
-        return self.render("png", dpi=90)
+        return _with_palette(self.render("png", dpi=90))
+
+
+def _with_palette(png: bytes) -> bytes:
+    """The same picture in 256 colours, which keeps a notebook small."""
+    from PIL import Image
+
+    file, image = io.BytesIO(), Image.open(io.BytesIO(png)).convert("RGB")
+    image.quantize(method=Image.Quantize.MAXCOVERAGE).save(file, "png", optimize=True)
+    return file.getvalue()
 
 
 def _self_contained(document: str) -> str:
