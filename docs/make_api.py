@@ -56,6 +56,7 @@ SECTIONS = {
     "[Explaining](gradients.md) and [checking](checking.md)": within(
         "tg", "explain gradient_flow gradcheck find_nan"
     ),
+    "[Your own engine](own_engine.md)": ["tg.check_engine"],
     "[Data](data.md)": within("tg.data", tg.data.__all__),
 }
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .analysis.flow import gradient_flow as gradient_flow
     from .analysis.nan import find_nan as find_nan
     from .compiler import jit as jit
+    from .teaching.engine_check import check_engine as check_engine
     from .training import choose_structure as choose_structure
     from .training import fit as fit
     from .training import one_versus_all as one_versus_all
@@ -42,6 +43,7 @@ _TOOLS = {
     "gradient_flow": "analysis.flow",
     "find_nan": "analysis.nan",
     "jit": "compiler",
+    "check_engine": "teaching.engine_check",
     "choose_structure": "training",
     "fit": "training",
     "one_versus_all": "training",

@@ -1,0 +1,1 @@
+"""Homework: a check of a student's own engine."""
