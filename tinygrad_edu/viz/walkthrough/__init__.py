@@ -76,7 +76,7 @@ def walkthrough(
         title=html.escape(f"Backpropagation through {scene.name(value)}"),
         colours=_css_colours(),
         style=_asset("page.css"),
-        script=_asset("camera.js") + _asset("amounts.js") + _asset("page.js"),
+        script="".join(_asset(f"{x}.js") for x in ("camera", "amounts", "marking", "page")),
         graph=_graph(scene, checked_direction(direction)).svg(),
         folded=html.escape(style.printable(folding_note(scene))),
         story=json.dumps(story, separators=(",", ":")).replace("<", "\\u003c"),

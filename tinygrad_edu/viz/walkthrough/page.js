@@ -4,12 +4,15 @@ const byId = (id) => document.getElementById(id);
 const { steps, boxes, amounts, code } = JSON.parse(byId("story").textContent);
 const camera = new Camera(byId("graph"));
 const SECONDS_PER_STEP = 1.5;
-const TOLERANCE = 0.02; // how far off, as a share of the answer, a guess may be
 const UNKNOWN = { text: "?" };
+const HOW_TO = `Press Next or the → key. Drag to pan, ${IS_EMBEDDED ? "Ctrl+scroll" : "scroll"} or pinch
+  to zoom, and click a box to look inside it.`;
 
 let at = 0;
 let inspected = null;
 let timer = null;
+let hinted = false;
+let usesTab = false; // someone who moves with Tab expects Space to press the button that they are on
 const verdicts = new Map(); // for each step that has been tried
 
 // The graph.
@@ -37,6 +40,8 @@ boxes.forEach((box, i) => {
 });
 
 const isAsking = () => byId("quiz").checked && "question" in steps[at] && !verdicts.has(at);
+// A gradient has the shape of its node, so the graph would give that answer away.
+const hidesShapes = () => isAsking() && "shape" in steps[at];
 
 // What is known after the steps so far. A step that is being asked has not happened yet.
 function replay() {
@@ -60,6 +65,7 @@ function showGraph(step, passed) {
     classList.toggle("target", i === step.target && i !== step.box);
     classList.toggle("inspected", box === inspected);
     box.valueLine.textContent = box.known ? box.valueText : "";
+    if (box.known && hidesShapes()) box.valueLine.textContent = box.valueText.replace(/shape .*/, "shape ?");
     if (box.gradientLine) {
       const { sumText = "", complete = true } = box.latest ?? {};
       box.gradientLine.textContent = complete ? sumText : `${sumText} …`;
@@ -85,19 +91,19 @@ codeLines.forEach((line, i) => {
 
 function showStep(step) {
   const asking = isAsking();
+  const showsRule = !asking || hinted;
   const shown = (item) => {
-    if (typeof item === "string") return element("span", "sign", item);
-    const amount = amounts[item.amount];
-    // A formula that is just the number would say it twice, and give the quiz away.
-    const adds = item.formula && item.formula !== amount.text;
-    const caption = adds ? `${item.caption} = ${item.formula}` : item.caption;
-    return card(caption, asking && item.asked ? UNKNOWN : amount, item.gradient);
+    if (typeof item === "string") return element("span", item.length > 1 ? "word" : "sign", item);
+    const caption = item.formula && showsRule ? `${item.caption} = ${item.formula}` : item.caption;
+    return card(caption, asking && item.asked ? UNKNOWN : amounts[item.amount], item.gradient);
   };
   document.body.dataset.phase = byId("phase").textContent = step.phase;
   byId("title").textContent = step.title;
   byId("place").textContent = code[step.line]?.[0] ?? "";
   byId("rows").replaceChildren(...step.rows.map((row) => element("div", "row", ...row.map(shown))));
-  byId("note").textContent = step.note ?? "";
+  const notes = [showsRule && step.rule, !asking && step.note, step.phase === "start" && HOW_TO];
+  byId("note").textContent = notes.filter(Boolean).join(" ");
+  byId("hint").hidden = hinted || !(step.rule || step.rows.flat().some((item) => item.formula));
   byId("ask").hidden = !asking;
   byId("question").textContent = step.question ?? "";
   const verdict = byId("quiz").checked ? verdicts.get(at) : null;
@@ -112,6 +118,7 @@ function showStep(step) {
 function showInspector() {
   const box = inspected;
   byId("inspector").hidden = !box;
+  byId("code").hidden = Boolean(box);
   if (!box) return;
   const notYet = { text: "not yet" };
   const cards = [card("value", box.known ? amounts[box.value] : notYet)];
@@ -125,6 +132,7 @@ function showInspector() {
       cards[box.latest ? 2 : 1] = card("gradient, at the end", amounts[box.gradient], true);
     }
   }
+  if (hidesShapes()) cards.splice(0, cards.length, card("value", { text: "after your answer" }));
   byId("details").replaceChildren(
     element("h2", "", box.title),
     element("div", "row", ...cards),
@@ -135,20 +143,23 @@ function showInspector() {
 function render() {
   const step = steps[at];
   showGraph(step, replay());
-  showStep(step);
   showInspector();
+  showStep(step);
   byId("slider").value = at;
   byId("count").textContent = `${at} / ${steps.length - 1}`;
   byId("back").disabled = at === 0;
   byId("next").disabled = at === steps.length - 1;
+  if (document.activeElement.disabled) document.activeElement.blur(); // or it would swallow keys
   byId("play").textContent = timer ? "Pause" : "Play";
 }
 
 // What the student does.
 
+const focus = (id) => byId(id).focus({ preventScroll: true });
+
 function follow() {
   const { box, target } = steps[at];
-  for (const i of [box, target]) if (i !== undefined) camera.show(boxes[i].shape);
+  if (box !== undefined) camera.show(boxes[box].shape, boxes[target]?.shape);
 }
 
 function goTo(step, playing = false) {
@@ -157,9 +168,11 @@ function goTo(step, playing = false) {
   const goesOn = playing && at < steps.length - 1 && !isAsking();
   timer = goesOn ? setTimeout(() => goTo(at + 1, true), 1000 * SECONDS_PER_STEP) : null;
   byId("guess").value = "";
+  hinted = false;
   render();
+  byId("working").scrollTop = 0;
   follow();
-  if (isAsking() && document.activeElement !== byId("slider")) byId("guess").focus();
+  if (isAsking() && document.activeElement !== byId("slider")) focus("guess");
 }
 
 function playOrPause() {
@@ -172,32 +185,24 @@ function inspect(box) {
   render();
 }
 
-// True or false, or null if the guess is no answer at all.
-function isRight(guess, { shape, exact, answer }) {
-  if (shape) return /\d/.test(guess) ? guess.match(/\d+/g).join() === shape.join() : null;
-  const typed = guess.toLowerCase().replace("−", "-").replace(",", ".").replace(/\s/g, "");
-  if (/^-?(inf|nan)$/.test(typed)) return typed === answer;
-  const [top, bottom = "1", more] = typed.split("/");
-  const value = Number(top) / Number(bottom);
-  if (!top || more || Number.isNaN(value)) return null;
-  return Math.abs(value - exact) <= TOLERANCE * Math.abs(exact);
-}
-
 function settle(verdict) {
   verdicts.set(at, verdict);
   render();
-  byId("next").focus();
+  focus("next");
 }
 
 function check() {
   const [guess, step] = [byId("guess").value.trim(), steps[at]];
-  const right = isRight(guess, step);
-  if (right === null) {
-    byId("verdict").textContent = step.shape ? "Type a shape, such as 4x3." : "Type a number.";
-  } else {
-    const text = right ? `Right: ${step.answer}.` : `Not quite: it is ${step.answer}, not ${guess}.`;
-    settle({ text, wrong: !right });
-  }
+  const verdict = mark(guess, step);
+  if (verdict) settle(verdict);
+  else byId("verdict").textContent = step.shape ? "Type a shape, such as rows x columns." : "Type a number.";
+}
+
+function giveHint() {
+  hinted = true;
+  render();
+  if (steps[at].rule) byId("working").scrollTop = byId("working").scrollHeight;
+  focus("guess");
 }
 
 const CLICKS = {
@@ -205,6 +210,7 @@ const CLICKS = {
   next: () => goTo(at + 1),
   play: playOrPause,
   check,
+  hint: giveHint,
   reveal: () => settle({ text: "" }),
   close: () => inspect(null),
   fit: () => camera.fit(),
@@ -230,12 +236,16 @@ byId("quiz").addEventListener("change", () => {
 addEventListener("keydown", (event) => {
   const { target, key } = event;
   const inGuess = target === byId("guess");
-  const isForTheControl = (inGuess && target.value) || (key === " " && target.matches("button, input"));
+  const isForTheControl = (inGuess && target.value) || (key === " " && usesTab && target.matches("button, #quiz"));
+  usesTab ||= key === "Tab";
   const action = inGuess && key === "Enter" ? check : !isForTheControl && KEYS[key];
   if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   action();
 });
+// Firefox presses a button as Space comes up again.
+addEventListener("keyup", (event) => event.key === " " && !usesTab && event.preventDefault());
+addEventListener("pointerdown", () => (usesTab = false));
 new ResizeObserver(() => {
   camera.home();
   follow();
