@@ -9,9 +9,10 @@ import numpy as np
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value
-from tinygrad_edu.analysis.formula import forward_formula, rule_formula, symbol
+from tinygrad_edu.engine.declarations import BUILT_IN
 from tinygrad_edu.engine.numpy_api import FUNCTIONS
-from tinygrad_edu.engine.op import BUILT_IN, Op
+from tinygrad_edu.engine.op import Op
+from tinygrad_edu.structure.formula import forward_formula, rule_formula, symbol
 
 PAGE = Path(__file__).with_name("ops.md")
 
@@ -50,7 +51,7 @@ MEANINGS = {
     "softmax": "exp(z) / sum(exp(z))",
     "log_softmax": "z - log(sum(exp(z)))",
     "norm": "sqrt(sum(x²))",
-    "weigh": "weight · x, and 0 wherever weight is 0",
+    "zero_safe_mul": "weight · x, and 0 wherever weight is 0",
     "keep_zero": "product, but 0 where it is nan and zero is 0",
     "cross_entropy": "-log(softmax(z)[labels])",
     "soft_cross_entropy": "-sum(t · log_softmax(z))",
@@ -75,6 +76,7 @@ IN_WORDS = {
     "transpose": "`g`, transposed back",
     "index": "`g`, added into zeros at the places picked",
     "scatter": "`g[key]`",
+    "scatter_all": "`g[key]`, for each piece's own key",
     "stack": "each input's own slice of `g`",
     "concatenate": "each input's own slice of `g`",
     "detach": "nothing",
@@ -91,7 +93,11 @@ SETTINGS: dict[str, dict[str, Any]] = {
 def row(op: Op) -> str:
     if op.name in IN_WORDS:
         formula, rules = f"{op.name}({'a' if op.kind == 'matrix' else 'x'})", IN_WORDS[op.name]
-        formula = f"{op.name}(…)" if op.name in ("einsum", "stack", "concatenate") else formula
+        formula = (
+            f"{op.name}(…)"
+            if op.name in ("einsum", "stack", "concatenate", "scatter_all")
+            else formula
+        )
     else:
         rule = next(rule for rule in op.rules if rule is not None)
         names = list(inspect.signature(rule).parameters)[2 : 2 + len(op.rules)]
@@ -120,7 +126,9 @@ def page() -> str:
     parts = [INTRODUCTION]
     for kind, heading in HEADINGS.items():
         listed = [op for op in BUILT_IN.values() if op.kind == kind]
-        listed.sort(key=lambda op: op.name in ("where", "weigh", "keep_zero"))  # helpers go last
+        listed.sort(
+            key=lambda op: op.name in ("where", "zero_safe_mul", "keep_zero")
+        )  # helpers go last
         rows = "\n".join(map(row, listed))
         header = "| Op | Formula | Passes back | At a kink |\n|---|---|---|---|"
         parts.append(f"## {heading}\n\n{header}\n{rows}\n")

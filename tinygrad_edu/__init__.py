@@ -11,9 +11,11 @@ from .engine.derivatives import jacobian as jacobian
 from .engine.derivatives import jvp as jvp
 from .engine.derivatives import value_and_grad as value_and_grad
 from .engine.functions import *  # noqa: F403
-from .engine.mode import no_grad as no_grad
-from .engine.op import Op as Op
+from .engine.no_grad import no_grad as no_grad
+from .engine.user_ops import UserOp
 from .engine.value import Value as Value
+
+Op = UserOp  # the kind of op that users write
 
 # The tools load on first use, so that `import tinygrad_edu` costs little more than NumPy.
 if TYPE_CHECKING:
@@ -64,4 +66,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_FOLDERS, *_TOOLS} - {"Any", "TYPE_CHECKING", "import_module"})
+    return sorted(
+        {*globals(), *_FOLDERS, *_TOOLS} - {"Any", "TYPE_CHECKING", "UserOp", "import_module"}
+    )

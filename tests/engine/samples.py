@@ -171,7 +171,7 @@ OPS = {
     "div": binary(lambda x, y: x / y),
     "pow": [*binary(lambda x, y: x**y, positive), *unary(lambda x: x**3), *unary(lambda x: 2**x)],
     "clip": [*unary(lambda x: np.clip(x, -0.7, 0.8)), S(np.clip, (2, 3), (3,), signed(2, 1) * 1.1)],
-    "weigh": binary(ops.weigh, like=np.multiply),
+    "zero_safe_mul": binary(ops.zero_safe_mul, like=np.multiply),
     "keep_zero": binary(lambda g, x: ops.keep_zero(g, g * x), like=np.multiply),
     "relu": unary(tg.relu, like=lambda x: np.maximum(x, 0)),
     "leaky_relu": unary(lambda x: tg.leaky_relu(x, 0.2), like=lambda x: np.maximum(x, 0.2 * x)),
@@ -201,6 +201,21 @@ OPS = {
             lambda x: ops.scatter(x, [3, 0, 3], key=(ops.Slot.ARRAY,), shape=(4,)),
             (3,),
             like=scattered,
+        )
+    ],
+    "scatter_all": [
+        S(
+            lambda x, y: ops.scatter_all(
+                x,
+                y,
+                [3, 0, 3],
+                keys=((slice(1, 3),), (ops.Slot.ARRAY,)),
+                starts=(2, 2, 3),
+                shape=(4,),
+            ),
+            (2,),
+            (3,),
+            like=lambda x, y: np.pad(x, 1) + scattered(y),
         )
     ],
     "stack": [

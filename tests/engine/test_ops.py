@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value
+from tinygrad_edu.engine.declarations import BUILT_IN
 from tinygrad_edu.engine.graph import nodes_of
 from tinygrad_edu.engine.numpy_api import FUNCTIONS
-from tinygrad_edu.engine.op import BUILT_IN
 
 from .samples import COMPOSED, OPS
 
@@ -64,8 +64,8 @@ def test_every_numpy_function_has_samples(monkeypatch):
         monkeypatch.setitem(FUNCTIONS, function, counted)
     for sample in CASES.values():
         sample.f(*map(Value, sample.inputs))
-    # A ufunc that is an op's own forward function is covered by that op's samples.
-    assert FUNCTIONS.keys() - used - {op.forward for op in BUILT_IN.values()} == set()
+    # An op's own ufunc is covered by that op's samples.
+    assert FUNCTIONS.keys() - used - {op.ufunc for op in BUILT_IN.values()} == set()
 
 
 @each_sample
@@ -177,8 +177,8 @@ def test_floats_and_arrays_agree(op, g):
     together = op(*columns)
     together.backward(np.full(len(points), g))
     for row, point in enumerate(points):
-        first, *rest = scalars = [Value(x) for x in point]
-        out = first._apply_small(op, *rest) if op.on_floats else op(*scalars)
+        scalars = [Value(x) for x in point]
+        out = op(*scalars)
         out.backward(g)
         assert type(out.data) is float
         assert_allclose(out.data, together.data[row], rtol=1e-12, err_msg=str(point))

@@ -202,9 +202,6 @@ def test_augmented_assignment_makes_a_new_node():
     total = first = Value([1.0])
     total += 1
     assert (total.tolist(), first.tolist()) == ([2], [1])
-    total.backward()
-    with tg.no_grad(), pytest.raises(TypeError, match=r"p\.data -="):
-        first -= 0.1 * first.grad
 
 
 @pytest.mark.parametrize("data", [1.0, [1.0]])

@@ -15,13 +15,13 @@ from typing import Literal
 import numpy as np
 
 from ..engine import ops
-from ..engine.graph import BackwardPass, nodes_of
-from ..engine.numbers import shape_of
-from ..engine.op import Data
-from ..engine.shares import fit_to, share_of, unfitted_share
+from ..engine.arrays import Data, shape_of
+from ..engine.broadcast import unbroadcast
+from ..engine.graph import nodes_of
 from ..engine.value import Value
+from ..structure.backward_pass import BackwardPass, contribution, rule_result
+from ..structure.names import Names
 from ..support.text import number
-from .names import Names
 from .remedies import remedy_for_backward, remedy_for_forward, remedy_for_input
 
 Phase = Literal["input", "forward", "backward"]
@@ -99,7 +99,7 @@ def _first(mask: Data) -> tuple[int, ...]:
 
 def _any_copy(mask: Data, x: Data) -> Data:
     """For each element of `x`, whether `mask` holds at any of its broadcast copies."""
-    return np.asarray(fit_to(np.asarray(mask, float), np.empty(shape_of(x)))) > 0
+    return np.asarray(unbroadcast(np.asarray(mask, float), np.empty(shape_of(x)))) > 0
 
 
 # The forward pass: from the loss towards the leaves.
@@ -122,7 +122,7 @@ def _in_forward(path: list[Value], mask: Data, numbers: Data) -> NanOrigin:
             if source not in places:
                 places[source] = np.arange(source.size).reshape(source.shape)
                 followed.setdefault(source, np.ones(source.shape))
-            taken = np.asarray(ops.index(places[source], *node.seen[1:], **node.params))
+            taken = np.asarray(ops.index(places[source], *node.saved[1:], **node.params))
             followed[source].flat[taken[mask]] = followed[node][mask]
             used_by.setdefault(source, node)
             continue
@@ -152,7 +152,7 @@ def _in_forward(path: list[Value], mask: Data, numbers: Data) -> NanOrigin:
 def _feeding(node: Value, followed: Data) -> Iterator[tuple[Value, Data, Data]]:
     """Each input, its numbers, and the elements of it that are to blame for those followed."""
     bad, zero = _bad(followed), followed == 0
-    for i, (source, x) in enumerate(zip(node.inputs, node.seen, strict=True)):
+    for i, (source, x) in enumerate(zip(node.inputs, node.saved, strict=True)):
         feeds = _bad(x)
         if feeds.any():
             # A zero may be an overflow in disguise: 1 / inf, on its way to log(0).
@@ -168,14 +168,14 @@ def _feeding(node: Value, followed: Data) -> Iterator[tuple[Value, Data, Data]]:
 
 def _read_by(node: Value, i: int, mask: Data) -> Data:
     """The elements of input `i` that the outputs in `mask` were computed from."""
-    op, x = node.op, node.seen[i]
+    op, x = node.op, node.saved[i]
     assert op is not None
     if op.kind != "custom" and not op.has_rule(i):
         return np.zeros(shape_of(x), bool)
     if op is ops.where:
-        mask = mask & (np.asarray(node.seen[0], bool) == (i == 1))
-    elif op is ops.weigh and i == 1:
-        mask = mask & (node.seen[0] != 0)
+        mask = mask & (np.asarray(node.saved[0], bool) == (i == 1))
+    elif op is ops.zero_safe_mul and i == 1:
+        mask = mask & (node.saved[0] != 0)
     elif op in (ops.maximum, ops.minimum, ops.clip):
         mask = mask & ((x == node.raw) | np.isnan(x))
     if _is_one_to_one(node, i):
@@ -183,9 +183,9 @@ def _read_by(node: Value, i: int, mask: Data) -> Data:
 
     g = np.asarray(mask, float)[()]
     if op.kind == "layout" or op is ops.cumsum:
-        return np.asarray(share_of(node, i, g)) > 0
+        return np.asarray(contribution(node, i, g)) > 0
     if op in (ops.matmul, ops.linear, ops.contract):  # their rules, on ones, count the uses
-        ones = [np.ones(shape_of(each)) for each in node.seen]
+        ones = [np.ones(shape_of(each)) for each in node.saved]
         return _any_copy(op.run_rule(i, g, None, ones, node.params), x)
     if op.kind == "reduction":
         if "reduction" in node.params:  # a loss, already summed over its examples
@@ -194,15 +194,15 @@ def _read_by(node: Value, i: int, mask: Data) -> Data:
         if np.shape(mask) == shape_of(x):
             return np.broadcast_to(np.any(mask, axis=axis, keepdims=True), shape_of(x))
         spread = {"axis": axis, "keepdims": node.params.get("keepdims", False)}
-        return np.asarray(ops.total.run_rule(0, g, None, [x], spread)) > 0
+        return np.asarray(ops.sum.run_rule(0, g, None, [x], spread)) > 0
     return np.full(shape_of(x), np.any(mask))
 
 
 def _is_one_to_one(node: Value, i: int) -> bool:
     """Whether each output comes from the matching input. For a custom op, the numbers must tell."""
     assert node.op is not None
-    if node.op.kind == "custom" and shape_of(node.seen[i]) == node.shape:
-        inputs_bad = [_bad(x) for x in node.seen if shape_of(x) in ((), node.shape)]
+    if node.op.kind == "custom" and shape_of(node.saved[i]) == node.shape:
+        inputs_bad = [_bad(x) for x in node.saved if shape_of(x) in ((), node.shape)]
         explained = np.any(np.broadcast_arrays(*inputs_bad), axis=0)
         return bool(np.array_equal(explained, _bad(node.raw)))
     return node.op.kind == "elementwise"
@@ -212,7 +212,7 @@ def _operands(node: Value, index: tuple[int, ...]) -> tuple[float, ...]:
     """What an op was given at one output: the matching elements, or else each input's largest."""
     assert node.op is not None
     operands = []
-    for x in node.seen:
+    for x in node.saved:
         if node.op.kind == "elementwise" or shape_of(x) == node.shape:
             operands.append(float(np.broadcast_to(x, node.shape)[index]))
         elif np.size(x):
@@ -252,7 +252,7 @@ def _in_backward(loss: Value) -> NanOrigin | None:
 
     node, _, hit, share = blamed
     path = _path(node, record)
-    for i, (source, x) in enumerate(zip(node.inputs, node.seen, strict=True)):
+    for i, (source, x) in enumerate(zip(node.inputs, node.saved, strict=True)):
         if (feeds := _bad(x) & _read_by(node, i, hit)).any():  # the rule was handed a nan or inf
             return _in_forward([source, *path], feeds, x)
     if (hit & _bad(node.raw)).any():
@@ -267,13 +267,13 @@ def _spoiling(node: Value, i: int, g: Data, spoiled: Data) -> tuple[Data, Data]:
     """The outputs of `node` that send nan or inf to the `spoiled` elements of input `i`."""
     assert node.op is not None
     if node.op is ops.index:
-        return np.asarray(ops.index(spoiled, *node.seen[1:], **node.params)) & _bad(g), g
-    share = unfitted_share(node, i, g)
+        return np.asarray(ops.index(spoiled, *node.saved[1:], **node.params)) & _bad(g), g
+    share = rule_result(node, i, g)
     if node.op.kind in ("elementwise", "custom") and shape_of(share) == node.shape:
         hit = _bad(share) & spoiled
         if node.op.kind == "elementwise" or not _bad(g).any():
             return hit, np.where(hit, share, 0.0)
-    share = fit_to(share, node.seen[i])
+    share = unbroadcast(share, node.saved[i])
     return np.full(node.shape, (_bad(share) & spoiled).any()), share
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ..engine.provenance import made_by
 from ..engine.value import Value
 
 _SMALLER = "scale the inputs down, or lower the learning rate if the weights have blown up"
@@ -20,9 +21,9 @@ _DOMAINS = {
 def remedy_for_input(leaf: Value, is_parameter: bool) -> str:
     if is_parameter:
         return "an earlier update spoiled it; start again with a lower learning rate"
-    if leaf.made_by is not None:
+    if made_by(leaf) is not None:
         return (
-            f"it came out of {leaf.made_by} before a detach or under no_grad; call find_nan there"
+            f"it came out of {made_by(leaf)} before a detach or under no_grad; call find_nan there"
         )
     return "drop or fill in the missing and infinite values; np.isfinite finds them"
 

@@ -17,7 +17,10 @@ from ..analysis.explain import explain
 from ..engine import ops
 from ..engine.graph import nodes_of
 from ..engine.op import Op
+from ..engine.source import count_as_users
 from ..engine.value import Value, as_value
+
+count_as_users(__file__)  # the command is a user of the library like any other
 
 LONGEST, DEEPEST, MOST_VARIABLES = 2000, 200, 50
 

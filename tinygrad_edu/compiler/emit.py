@@ -18,10 +18,10 @@ from .terms import Term, may_alias
 _LARGE = 16_384  # from this many elements on, reusing an array beats asking for a new one
 _LONGEST_INLINE = 64
 _RESULTS = {
-    ops.add: "total", ops.total: "total", ops.sub: "difference", ops.mul: "product",
+    ops.add: "total", ops.sum: "total", ops.sub: "difference", ops.mul: "product",
     ops.matmul: "product", ops.div: "ratio", ops.power: "power", ops.sqrt: "root",
     ops.index: "picked", ops.reshape: "reshaped", ops.concatenate: "joined", ops.stack: "stacked",
-    ops.greater: "above", ops.less: "below", ops.keep_zero: "g", ops.weigh: "g",
+    ops.greater: "above", ops.less: "below", ops.keep_zero: "g", ops.zero_safe_mul: "g",
 }  # fmt: skip
 
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import custom, ops
-from ..engine.op import Op, Params
+from ..engine import ops
+from ..engine.arrays import Params
+from ..engine.op import Op
 from ..engine.ops.layout import key_text, whole_numbers
 from ..engine.ops.reductions import axes_of, count
 from .terms import Term, copy
@@ -72,7 +73,7 @@ def takes_out(term: Term) -> bool:
     op = term.op
     if op is None or op.kind == "custom":
         return False
-    return op is ops.relu or isinstance(op.forward, np.ufunc)
+    return op is ops.relu or op.ufunc is not None
 
 
 def literal(x: Any) -> Code:
@@ -97,7 +98,9 @@ def spelled(term: Term, args: Sequence[Code], scope: Scope, out: str = "") -> Co
         into = f", out={out}" if out else ""
         return _as_float(term, Code(f"np.maximum({args[0].text}, 0.0{into})"))
     if out:
-        return Code(f"np.{op.forward.__name__}({', '.join(x.text for x in args)}, out={out})")
+        return Code(
+            f"np.{(op.ufunc or op.forward).__name__}({', '.join(x.text for x in args)}, out={out})"
+        )
     if op is ops.identity:
         return args[0]
     if not term.shape and _is_safe_on_floats(term):
@@ -138,14 +141,14 @@ def _numpy(term: Term, args: Sequence[Code], scope: Scope) -> Code:
         return Code(f"{x}.dot({texts[1]})")  # the same as @, and quicker to start
     if on_arrays and (op in INFIX or op is ops.neg):
         return _operator(op, args)
-    if isinstance(op.forward, np.ufunc) or op in (ops.where, ops.clip):
+    if op.ufunc is not None or op in (ops.where, ops.clip):
         if op.kind != "custom":
-            return Code(f"np.{op.forward.__name__}({', '.join(texts)})")
+            return Code(f"np.{(op.ufunc or op.forward).__name__}({', '.join(texts)})")
     elif op is ops.sigmoid:
         return Code(f"1 / (1 + np.exp(-{args[0].within(POWER)}))", PRODUCT)
     elif op is copy:
         return Code(f"{x}.copy()")
-    elif isinstance(op, ops.Join):
+    elif op in (ops.stack, ops.concatenate):
         return Code(f"np.{op.name}([{', '.join(texts)}], axis={int(params['axis'])})")
     elif term.args[0].shape and (code := _array_method(term, args, scope)):
         return code
@@ -177,11 +180,11 @@ def _array_method(term: Term, args: Sequence[Code], scope: Scope) -> Code | None
             and places.sample.min() >= 0
         ):
             return Code(f"np.bincount({args[1].text}, {args[0].text}, {term.shape[0]})")
-    if op in (ops.total, ops.mean) and source.dtype.name in ("float32", "float64"):
+    if op in (ops.sum, ops.mean) and source.dtype.name in ("float32", "float64"):
         total = _total(term, args[0], scope)
         n = count(source.sample, params.get("axis"))
         return Code(f"{total} / {n}", PRODUCT) if op is ops.mean else Code(total)
-    if op in (ops.largest, ops.smallest):
+    if op in (ops.max, ops.min):
         return Code(f"{x}.{op.name}({_settings(params)})")
     return None
 
@@ -238,7 +241,7 @@ def _reads_back(x: Any) -> bool:
 
 
 def _run_custom(op: Op, params: Any, shape: tuple[int, ...], dtype: Any, *inputs: Any) -> Any:
-    out = custom.evaluate(op, inputs, params)
+    out = op.run_forward(inputs, params)
     if np.shape(out) != shape or np.result_type(out) != dtype:
         raise CompileError(
             f"the op '{op.name}' gave shape {shape} when traced, and now {np.shape(out)}"
@@ -248,7 +251,7 @@ def _run_custom(op: Op, params: Any, shape: tuple[int, ...], dtype: Any, *inputs
 
 _NOTES = {
     "keep_zero": "keep_zero(g, x) is x, but 0 wherever g is 0, even if 0 * inf made it nan",
-    "weigh": "weigh(w, x) is w * x, but 0 wherever w is 0, even if x is inf or nan",
+    "zero_safe_mul": "zero_safe_mul(w, x) is w * x, but 0 wherever w is 0, even if x is inf or nan",
     "class_indices": "refuses a label that is out of range",
     "dropout_mask": "fresh noise at every step",
     "scatter": "puts gradients back where their elements were taken from",

@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.backward import start_gradient, walk
-from ..engine.graph import depending_on, nodes_of
+from ..engine.arrays import snapshot
+from ..engine.backward import walk
+from ..engine.graph import depending_on, nodes_of, passes_back
 from ..engine.mode import switched
-from ..engine.value import Value, as_value, next_serial
+from ..engine.node import next_serial
+from ..engine.pitfalls import start_gradient
+from ..engine.value import Value, as_value
 from ..nn import ACTIVATIONS, SGD, Adam, Optimizer, loss_ops
 from . import vectorise
 from .slots import LeafSlot, PackedSlot, RateSlot, Slot, StateSlot, TrainedArraySlot
@@ -24,7 +27,7 @@ from .tracing import Trace, refuse_opaque
 
 # A nan passes through these to the loss and comes back as a nan gradient, never as a zero.
 _MASK_NOTHING = {
-    ops.linear, ops.matmul, ops.add, ops.sub, ops.neg, ops.tanh, ops.sigmoid, ops.total, ops.mean,
+    ops.linear, ops.matmul, ops.add, ops.sub, ops.neg, ops.tanh, ops.sigmoid, ops.sum, ops.mean,
     ops.reshape, ops.astype, ops.power, loss_ops.cross_entropy, loss_ops.binary_cross_entropy,
 }  # fmt: skip
 
@@ -116,7 +119,7 @@ class Planner:
         while stack:
             node = stack.pop()
             for i, x in enumerate(node.inputs):
-                if x not in reached and node.passes_to(i, x):
+                if x not in reached and passes_back(node, i):
                     reached.add(x)
                     stack.append(x)
         trained = set(self.optimizer.parameters)
@@ -169,7 +172,7 @@ class Planner:
 
     def _slot(self, leaf: Value, hint: str, trained: set[Value]) -> tuple[Term, Slot]:
         members = self.members[leaf]
-        self.term_of[leaf] = term = Term(leaf.snapshot(), hint=hint)
+        self.term_of[leaf] = term = Term(snapshot(leaf.raw), hint=hint)
         if members[0] is not leaf:
             return term, PackedSlot([LeafSlot(x) for x in members])
         return term, TrainedArraySlot(leaf) if leaf.shape and leaf in trained else LeafSlot(leaf)
@@ -194,7 +197,7 @@ class Planner:
                 term = self.term_of[self._input(LeafSlot(node), self.leaf_names.get(node, "p"))]
             elif node.op is None or node.serial < self.trace.start:
                 name = node.label or self.leaf_names.get(node, "")
-                term = self.terms.constant(node.snapshot(), name)
+                term = self.terms.constant(snapshot(node.raw), name)
             elif node in self.unguarded:
                 term = self.term_of[node.inputs[1]]
             else:
@@ -208,7 +211,7 @@ class Planner:
         within = depending_on([x for x in self.members if x.requires_grad], nodes)
         gradients: dict[Value, Value] = {}
         reached_at: list[int] = []
-        for node, g in walk(loss, as_value(start_gradient(loss, None)), within):
+        for node, g in walk(nodes, as_value(start_gradient(loss, None)), within):
             gradients[node] = g
             reached_at.append(next_serial())
 

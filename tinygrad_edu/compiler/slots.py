@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..engine.op import Data
+from ..engine.arrays import Data
 from ..engine.value import Value
 from ..nn import Optimizer
 

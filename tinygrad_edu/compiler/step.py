@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..engine.evaluate import QUIET
-from ..engine.graph import array_names
-from ..engine.numbers import to_numbers
-from ..engine.storage import GradState
+from ..engine.arrays import QUIET
+from ..engine.conversion import to_numbers
+from ..engine.storage import add_grad
 from ..engine.value import Value
+from ..structure.names import array_names
 from .emit import Writer
 from .plan import Planner, updates_inline
 from .tracing import checked_trace, is_live
@@ -135,6 +135,7 @@ class _Program:
             (leaves, g.shape != leaves[0].shape, g in writer.buffer_of)
             for g, leaves in plan.gradients
         ]
+        self.spent = (optimizer.number,)
         self.trained = set(optimizer.parameters)
         self.inline = updates_inline(optimizer)
         reached = {leaf for _, leaves in plan.gradients for leaf in leaves}
@@ -157,7 +158,7 @@ class _Program:
             p.zero_grad()
         if self.simple:
             for leaf, g in zip(self.leaves, results):  # noqa: B905
-                leaf.raw_grad, leaf.grad_state = g, _SPENT
+                leaf.raw_grad, leaf.used_by = g, self.spent
         else:
             self._hand_out(results[: len(self.leaves)])
         if self.putters:
@@ -174,12 +175,9 @@ class _Program:
                 g = g.copy()
             for leaf, own in zip(leaves, g.tolist() if packed else [g], strict=True):
                 if spent:
-                    leaf.raw_grad, leaf.grad_state = own, _SPENT
+                    leaf.raw_grad, leaf.used_by = own, self.spent
                 else:
-                    leaf.add_grad(own)
-
-
-_SPENT = GradState.SPENT
+                    add_grad(leaf, own)
 
 
 def _argument_names(function: Callable[..., Any], n: int) -> list[str]:

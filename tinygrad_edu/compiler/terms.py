@@ -14,16 +14,13 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.evaluate import evaluate
-from ..engine.numbers import shape_of
-from ..engine.op import Data, Op, Params
+from ..engine.arrays import Data, Params, shape_of
+from ..engine.op import Op
 from ..nn import loss_ops
 
 
 def _helper(name: str, forward: Callable[..., Data]) -> Op:
-    op = Op(name, forward, None)
-    op.kind = "logical"
-    return op
+    return Op(name, forward, None, kind="logical")
 
 
 copy = _helper("copy", np.array)
@@ -65,7 +62,7 @@ def may_alias(term: Term) -> bool:
 
 
 _PASS_THROUGH = {ops.keep_zero, ops.contract, class_indices}
-_ALLOCATE = {ops.scatter, ops.stack, ops.concatenate, ops.astype}
+_ALLOCATE = {ops.scatter, ops.scatter_all, ops.stack, ops.concatenate, ops.astype}
 
 
 class Terms:
@@ -87,10 +84,12 @@ class Terms:
         """The term for `op(*args, **params)`, whose numbers in the trace were `sample`."""
         if op.kind in ("random", "custom"):  # each call may give something new
             return self.fresh(op, args, params, sample)
+        if op.needs_floats and all(x.dtype.kind != "f" for x in args):  # as `save_inputs` does
+            args = tuple(self.make(ops.astype, x, dtype="float64") for x in args)
         key = op, args, repr(params)
         if key not in self._shared:
             if sample is None:
-                sample = evaluate(op, [x.sample for x in args], params)
+                sample = op.run_forward([x.sample for x in args], params)
             if all(x.is_constant for x in args):
                 return self.constant(sample, hint or _derived_hint(op, args))
             if op.kind == "elementwise":
@@ -115,7 +114,7 @@ class Terms:
 
     def _simpler(self, op: Op, args: tuple[Term, ...], params: Params, sample: Data) -> Term | None:
         x, y = args[0], args[-1]
-        if op in (ops.keep_zero, ops.weigh) and x.is_constant and np.all(x.sample):
+        if op in (ops.keep_zero, ops.zero_safe_mul) and x.is_constant and np.all(x.sample):
             return y if op is ops.keep_zero else self.make(ops.mul, y, x)
         if op is ops.keep_zero and _keeps_zero(y, x):
             return y
@@ -126,7 +125,7 @@ class Terms:
         unchanged = (
             op in (ops.identity, ops.detach, ops.astype, ops.reshape, ops.broadcast_to)
             or (op in (ops.mul, ops.div, ops.power) and y.uniform == 1)
-            or (op in (ops.total, ops.mean) and np.size(x.sample) == np.size(sample))
+            or (op in (ops.sum, ops.mean) and np.size(x.sample) == np.size(sample))
         )
         if unchanged and _alike(x.sample, sample):
             return x
@@ -153,7 +152,7 @@ def _keeps_zero(share: Term, g: Term) -> bool:
         is_finite = other.is_constant and bool(np.isfinite(other.sample).all())
         is_mask = other.dtype.kind == "b" or other.op is ops.dropout_mask
         return (is_finite and bool(divisor_is_safe)) or (is_mask and share.op is ops.mul)
-    if share.op is ops.weigh:
+    if share.op is ops.zero_safe_mul:
         return share.args[1] is g and share.args[0].dtype.kind == "b"
     if share.op is ops.where:
         return all(x is g or x.uniform == 0 for x in share.args[1:])
@@ -166,10 +165,10 @@ def _linear(terms: Terms, x: Term, w: Term, b: Term | None = None) -> Term:
 
 
 def _softmax_pieces(terms: Terms, z: Term, axis: int) -> tuple[Term, Term, Term]:
-    top = terms.make(ops.largest, z, axis=axis, keepdims=True)
+    top = terms.make(ops.max, z, axis=axis, keepdims=True)
     shifted = terms.make(ops.sub, z, top, hint="shifted")
     exps = terms.make(ops.exp, shifted, hint="exps")
-    return shifted, exps, terms.make(ops.total, exps, axis=axis, keepdims=True, hint="totals")
+    return shifted, exps, terms.make(ops.sum, exps, axis=axis, keepdims=True, hint="totals")
 
 
 def _softmax(terms: Terms, z: Term, axis: int = -1) -> Term:
@@ -196,7 +195,7 @@ def _cross_entropy(terms: Terms, z: Term, labels: Term, reduction: str = "none")
     losses = terms.make(ops.sub, log_totals, right, hint="losses")
     if reduction == "none":
         return losses
-    return terms.make(ops.mean if reduction == "mean" else ops.total, losses)
+    return terms.make(ops.mean if reduction == "mean" else ops.sum, losses)
 
 
 def _one_hot(terms: Terms, labels: Term, n_classes: int, dtype: Any) -> Term | None:

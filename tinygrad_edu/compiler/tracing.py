@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.backward import start_gradient
-from ..engine.custom import OpaqueRule
 from ..engine.graph import nodes_of
 from ..engine.mode import switched
+from ..engine.node import next_serial
 from ..engine.ops.noise import rewinding_noise
+from ..engine.pitfalls import start_gradient
 from ..engine.source import locate, user_frame
-from ..engine.value import Value, as_value, next_serial
+from ..engine.user_ops import OpaqueRule
+from ..engine.value import Value, as_value
 from ..nn import Optimizer
 from .watch import Watch
 

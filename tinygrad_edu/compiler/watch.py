@@ -33,7 +33,7 @@ import numpy as np
 
 from .. import nn
 from ..engine.op import Op
-from ..engine.source import in_library
+from ..engine.source import _PACKAGE
 from ..engine.value import Value
 from ..nn import Module, Optimizer
 
@@ -256,7 +256,7 @@ def _read_by_library(thing: Any) -> set[str]:
 def _is_users(path: str | None) -> bool:
     if path is None or path.startswith("<frozen"):
         return False
-    return not (in_library(path) or path.startswith(_INSTALLED))
+    return not (path.startswith(_PACKAGE) or path.startswith(_INSTALLED))
 
 
 def _is_users_class(kind: type) -> bool:

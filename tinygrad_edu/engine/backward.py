@@ -1,109 +1,85 @@
-"""Backpropagation: walk the graph from the result to the leaves, applying the chain rule."""
+"""Backpropagation: visit the nodes from the result to the leaves, and apply the chain rule."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Container, Iterator
-from heapq import heappop, heappush
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Container, Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
 
-from . import ops
-from .numbers import settle
-from .op import Data
-from .shares import Slices, send_floats, send_shares, through_hooks, with_slices
-from .storage import GradState
+from .arrays import Data
+from .broadcast import unbroadcast
+from .hooks import run_hooks
+from .node import N, Node
+from .op import Operand
+from .pitfalls import check_for_pitfalls, start_gradient
+from .saved_inputs import inputs_as_saved
+from .slices import scatter_together
+from .storage import add_grad
+from .zeros import zero_over_nan
 
-if TYPE_CHECKING:
-    from .value import Value
+
+def topological_order(
+    *roots: N, enter: Callable[[N], bool] = attrgetter("requires_grad")
+) -> list[N]:
+    """The roots and the nodes behind them, each after all of its inputs."""
+    found, stack = set(roots), list(roots)
+    while stack:
+        node = stack.pop()
+        if enter(node):
+            for source in node.inputs:
+                if source not in found:
+                    found.add(source)
+                    stack.append(source)
+    return sorted(found, key=attrgetter("serial"))  # an input is always made before its user
 
 
-def walk(
-    root: Value, g: Data, within: Container[Value] | None = None
-) -> Iterator[tuple[Value, Data]]:
-    """Yield each node behind `root` with its gradient, given the gradient `g` at `root`.
+def chain_rule(node: Node, i: int, g: Data, out: Data, inputs: Sequence[Data]) -> Data:
+    """What `node` contributes to the gradient of its input `i`, when its own gradient is `g`."""
+    assert node.op is not None
+    contribution = node.op.run_rule(i, g, out, inputs, node.params)
+    return unbroadcast(zero_over_nan(node.op, g, contribution), node.saved[i])
 
-    A node's gradient is the sum of the shares sent by the nodes that used it. Those are all newer
-    than it is, so the newest node still waiting always has its sum complete.
 
-    With a Value for `g`, the rules run on Values and the pass is itself recorded as a graph.
+def walk(order: list[N], g: Data, within: Container[N] | None = None) -> Iterator[tuple[N, Data]]:
+    """Yield each node of `order` with its gradient, starting with `g` at the last one.
+
+    All the users of a node come before it, so its gradient is complete when its turn comes.
     `within` keeps the walk to some of the nodes.
     """
-    sums = {root: g}  # the gradient so far of each node that is waiting
-    numbered, newest_first = {-root.serial: root}, [-root.serial]  # the inner ones, as a heap
-    slices: Slices = {}
+    grads = {order[-1]: g}  # the sum of the contributions that each node has received so far
+    slices: dict[N, list[tuple[N, Data]]] = {}
+    on_values = isinstance(g, Operand)  # then the rules record a graph of this backward pass
 
-    def send(source: Value, share: Data) -> None:
-        if source in sums:
-            sums[source] = sums[source] + share
-        elif within is None or source in within:
-            sums[source] = share
-            if source.op is not None:  # a leaf passes nothing on, so it can wait for the end
-                key = -source.serial
-                numbered[key] = source
-                heappush(newest_first, key)
-
-    while newest_first:
-        node = numbered.pop(heappop(newest_first))
-        g = sums.pop(node)
-        if slices or node.hooks:
-            g = _completed(node, g, slices)
+    for node in reversed(order):
+        g = grads.pop(node, None)
+        if g is None:
+            continue
+        if node in slices:
+            g = g + scatter_together(slices.pop(node))
+        if node.notes:
+            g = run_hooks(node, g)
         yield node, g
 
-        if type(g) is float and send_floats(node, g, send):
+        if node.op is None:
             continue
-        if node.op is ops.index and node.inputs[0] in sums:
-            # Further slices of a tensor go back together, rather than in a whole array each.
+        if node.op.picks_elements and node.inputs[0] in grads:
             slices.setdefault(node.inputs[0], []).append((node, g))
-        elif node.op is not None:
-            send_shares(node, g, send, within)
-    for leaf, g in sums.items():
-        yield leaf, _completed(leaf, g, slices) if slices or leaf.hooks else g
-
-
-def _completed(node: Value, g: Data, slices: Slices) -> Data:
-    if node in slices:
-        g = with_slices(g, slices.pop(node))
-    return through_hooks(node, g)
-
-
-def start_gradient(root: Value, g: Data | None) -> Data:
-    """The gradient that a backward pass starts from: d root / d root = 1, unless one is given."""
-    if g is None:
-        if not root.shape:
-            return 1.0
-        if root.size != 1:
-            raise ValueError(
-                f"a backward pass starts from one number, but this Value has shape {root.shape}. "
-                "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
-            )
-        g = np.ones(root.shape)
-    elif np.shape(g) != root.shape:
-        raise ValueError(f"the gradient has shape {np.shape(g)}, but the Value has {root.shape}")
-    return settle(np.array(g, root.dtype)) if root.shape else float(g)
+            continue
+        out, inputs = (node, inputs_as_saved(node)) if on_values else (node.raw, node.saved)
+        for i, source in enumerate(node.inputs):
+            if source.requires_grad and node.op.has_rule(i) and (not within or source in within):
+                contribution = chain_rule(node, i, g, out, inputs)
+                grads[source] = grads[source] + contribution if source in grads else contribution
 
 
 @np.errstate(all="ignore")
-def backward(root: Value, g: Data | None) -> None:
-    """Store the gradients of one walk: leaves add theirs up, inner nodes start clean."""
-    root.read("backward()")
-    if not root.requires_grad:
-        raise ValueError(
-            "this Value is a constant, so there is nothing to differentiate. Was it computed "
-            "under no_grad(), after detach(), or from plain numbers only?"
-        )
-    fresh, step = GradState.FRESH, ops.step
-    for node, gradient in walk(root, start_gradient(root, g)):
+def backward(root: Node, g: Data | None) -> None:
+    """Store the gradients of one walk. Leaves add theirs up, and inner nodes start clean."""
+    order = topological_order(root)
+    check_for_pitfalls(order)
+    for node, gradient in walk(order, start_gradient(root, g)):
         if node.op is None:
-            node.add_grad(gradient)
-            continue
-        node.raw_grad, node.grad_state = gradient, fresh
-        if node.op is step and node.call:
-            warnings.warn(STEP_HAS_NO_GRADIENT, stacklevel=4)
-
-
-STEP_HAS_NO_GRADIENT = (
-    "the step function is flat, so no gradient passes through it and the weights before it cannot "
-    'learn by backpropagation. Use tg.train_perceptron, or a smooth activation such as "sigmoid"'
-)
+            add_grad(node, gradient)
+        else:
+            node.raw_grad, node.used_by = gradient, ()

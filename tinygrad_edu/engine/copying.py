@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import threading
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .numbers import settle
-
-if TYPE_CHECKING:
-    from .value import Value
+from .arrays import freeze, snapshot
+from .backward import topological_order
+from .mode import switched
+from .node import Node
+from .source import locate
 
 
 class _Listed:
     """The nodes that the copy under way has listed. It lives as long as that copy's memo does."""
 
     def __init__(self) -> None:
-        self.nodes: set[Value] = set()
+        self.nodes: set[Node] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, ()
@@ -29,35 +30,43 @@ class _Listed:
 _under_way = threading.local()
 
 
-def state_of(node: Value) -> tuple[Any, ...]:
-    listed = getattr(_under_way, "listed", lambda: None)()
-    if listed is None:
-        listed = _Listed()
-        _under_way.listed = weakref.ref(listed)
-    ancestors, stack = [], [] if node in listed.nodes else [node]
-    listed.nodes.add(node)
-    while stack:
-        for source in stack.pop().inputs:
-            if source not in listed.nodes:
-                listed.nodes.add(source)
-                ancestors.append(source)
-                stack.append(source)
-    ancestors.sort(key=lambda ancestor: ancestor.serial)
-    record = node.snapshot(), node.op, node.inputs, node.seen, node.params, node.requires_grad
-    gradient = None if node.raw_grad is None else _locked(node.raw_grad, copy=True)
-    notes = gradient, node.grad_state, node.label, node.hooks, node.source
-    return listed, ancestors, record, notes, getattr(node, "__dict__", None)
+class Copyable(Node):
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        listed = getattr(_under_way, "listed", lambda: None)()
+        if listed is None:
+            listed = _Listed()
+            _under_way.listed = weakref.ref(listed)
+        behind: list[Node] = topological_order(self, enter=lambda x: x not in listed.nodes)
+        ancestors = [x for x in behind[:-1] if x not in listed.nodes]
+        listed.nodes.update(behind)
+        record = snapshot(self.raw), self.op, self.inputs, self.saved, self.params
+        gradient = None if self.raw_grad is None else _locked(self.raw_grad, copy=True)
+        notes = {
+            "raw_grad": gradient,
+            "used_by": self.used_by,
+            "label": self.label,
+            "hooks": self.hooks,
+            "origin": self.origin,
+            "call": None,
+            "_code": locate(self._code, self._offset),
+            **getattr(self, "__dict__", {}),
+        }
+        return _blank, (type(self),), (listed, ancestors, record, self.requires_grad, notes)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _, _, (data, op, inputs, saved, params), requires_grad, notes = state
+        saved = tuple(_locked(x, copy=False) for x in saved)
+        with switched(site=(notes["_code"], 0)):
+            self._record(_locked(data, copy=False), op, inputs, saved, params, requires_grad)
+        for name, note in notes.items():
+            setattr(self, name, note)
 
 
-def restore(node: Value, state: tuple[Any, ...]) -> None:
-    _, _, (data, op, inputs, seen, params, requires_grad), notes, attributes = state
-    seen = tuple(_locked(x, copy=False) for x in seen)
-    node._fill(_locked(data, copy=False), op, inputs, seen, params, requires_grad)
-    node.raw_grad, node.grad_state, node.label, node.hooks, node._code = notes
-    node.call = None
-    if attributes:
-        vars(node).update(attributes)
+def _blank(cls: type[Node]) -> Node:
+    return cls.__new__(cls)
 
 
 def _locked(data: Any, copy: bool) -> Any:
-    return settle((data.copy() if copy else data.view()) if hasattr(data, "flags") else data)
+    return freeze((data.copy() if copy else data.view()) if hasattr(data, "flags") else data)

@@ -11,15 +11,17 @@ from typing import Any, overload
 
 import numpy as np
 
+from ..support.trees import leaves, map_leaves
 from . import ops
-from .backward import start_gradient, walk
-from .custom import OpaqueRuleError
+from .arrays import Data, shape_of
+from .backward import topological_order, walk
+from .conversion import holds_values, is_tree, to_floats, uneven_branches
 from .graph import depending_on, nodes_of
 from .mode import current_mode, switched, tracing
-from .nests import is_nest, map_nest, parts_of
-from .numbers import holds_values, shape_of, to_floats
-from .op import Data
-from .value import Value, as_value, next_serial
+from .node import next_serial
+from .pitfalls import start_gradient
+from .user_ops import OpaqueRuleError
+from .value import Value, as_value
 
 Function = Callable[..., Any]
 
@@ -32,8 +34,9 @@ def gradients(
         within = depending_on(wrt, nodes_of(root, since=min(x.serial for x in wrt)))
     found: dict[Value, Data] = dict.fromkeys(wrt)
     if root in within and root.requires_grad:
+        order = topological_order(root, enter=within.__contains__)
         with np.errstate(all="ignore"):
-            found.update(pair for pair in walk(root, g, within) if pair[0] in found)
+            found.update(pair for pair in walk(order, g, within) if pair[0] in found)
     results = [np.zeros(x.shape, x.dtype) if found[x] is None else found[x] for x in wrt]
     return [as_value(r) if isinstance(g, Value) else _plain(r) for r in results]
 
@@ -53,22 +56,22 @@ class _Call:
         if not all(-len(args) <= i < len(args) for i in positions):
             raise TypeError(f"argnum={argnum}, but there are {len(args)} positional argument(s)")
         start, args = next_serial(), list(args)
-        given_values = any(holds_values(parts_of(args[i])) for i in positions)
+        given_values = any(holds_values(leaves(args[i], uneven_branches)) for i in positions)
         with switched(recording=True):
             for i in positions:
-                args[i] = map_nest(lambda x, _: _variable(x), args[i])
+                args[i] = map_leaves(lambda _, x: _variable(x), args[i], uneven_branches)
             # Copies of the containers, which `f` may take apart.
-            self.forms = [map_nest(lambda x, _: x, args[i]) for i in positions]
+            self.forms = [map_leaves(lambda _, x: x, args[i], uneven_branches) for i in positions]
             result = f(*args, **kwargs)
             if result is None:
                 raise TypeError("the function returned nothing. Is a `return` missing?")
-            if is_nest(result):
+            if is_tree(result):
                 raise TypeError(
                     "the function has to return one number or array, but its result has parts "
                     "of their own shapes. Return the loss alone, or join them with np.concatenate"
                 )
             self.out = as_value(result)
-        self.wrt: list[Value] = [x for form in self.forms for x in parts_of(form)]
+        self.wrt: list[Value] = [x for form in self.forms for x in leaves(form, uneven_branches)]
         nodes = nodes_of(self.out, since=start)
         self.within = depending_on(self.wrt, nodes)
         outside = given_values or any(x.serial < start and x.requires_grad for x in nodes)
@@ -94,7 +97,9 @@ class _Call:
     def answer(self, results: list[Data]) -> Data:
         """One result for each of `wrt`, arranged as the arguments were."""
         result_of = dict(zip(self.wrt, results, strict=True))
-        answers = [map_nest(lambda x, _: result_of[x], form) for form in self.forms]
+        answers = [
+            map_leaves(lambda _, x: result_of[x], form, uneven_branches) for form in self.forms
+        ]
         return tuple(answers) if self.several else answers[0]
 
 
@@ -151,7 +156,7 @@ def hessian(f: Function, argnum: int = 0) -> Function:
     matrix = jacobian(grad(f, argnum), argnum)
 
     def of_one_array(*args: Any, **kwargs: Any) -> Data:
-        if -len(args) <= argnum < len(args) and is_nest(args[argnum]):
+        if -len(args) <= argnum < len(args) and is_tree(args[argnum]):
             raise TypeError(_ONE_ARRAY.format("hessian"))
         return matrix(*args, **kwargs)
 
@@ -166,7 +171,7 @@ _ONE_ARRAY = (
 
 def jvp(f: Function, x: Any, direction: Any) -> Data:
     """The Jacobian-vector product: how fast `f` changes as `x` moves along `direction`."""
-    if is_nest(x):
+    if is_tree(x):
         raise TypeError(_ONE_ARRAY.format("jvp"))
     call = _Call(f, [x], {}, 0)
     as_graph = call.as_graph or holds_values(direction)

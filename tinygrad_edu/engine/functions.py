@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from . import ops
+from .arrays import Data
 from .numpy_api import elementwise, linalg, shapes, statistics
-from .op import Data, Op
-from .ops.layout import gathered
+from .op import Op
+from .stacking import stack_if_nested
 
 __all__ = [
     "abs", "broadcast_to", "clip", "concatenate", "cos", "cumsum", "dot", "einsum", "exp",
@@ -28,7 +29,7 @@ Function = Callable[..., Data]
 def _of_op(op: Op) -> Function:
     def function(*args: Any, **params: Any) -> Data:
         with np.errstate(all="ignore"):
-            return op(*map(gathered, args), **params)
+            return op(*map(stack_if_nested, args), **params)
 
     function.__name__ = function.__qualname__ = op.name
     return function
@@ -37,7 +38,7 @@ def _of_op(op: Op) -> Function:
 def _of_array(function: Any) -> Function:
     @wraps(function)
     def on_anything(a: Any, *args: Any, **kwargs: Any) -> Data:
-        return function(gathered(a), *args, **kwargs)
+        return function(stack_if_nested(a), *args, **kwargs)
 
     return on_anything
 
@@ -51,8 +52,8 @@ maximum, minimum, where = map(_of_op, [ops.maximum, ops.minimum, ops.where])
 matmul, logaddexp = map(_of_op, [ops.matmul, ops.logaddexp])
 
 leaky_relu, clip = map(_of_array, [elementwise.leaky_relu, elementwise.clip])
-sum, mean, prod = map(_of_array, [statistics.total, statistics.mean, statistics.prod])
-max, min = map(_of_array, [statistics.largest, statistics.smallest])
+sum, mean, prod = map(_of_array, [statistics.sum, statistics.mean, statistics.prod])
+max, min = map(_of_array, [statistics.amax, statistics.amin])
 var, std = map(_of_array, [statistics.var, statistics.std])
 cumsum, logsumexp = map(_of_array, [statistics.cumsum, statistics.logsumexp])
 reshape, transpose = map(_of_array, [shapes.reshape, shapes.transpose])
@@ -63,14 +64,14 @@ dot, outer, einsum = linalg.dot, linalg.outer, linalg.einsum
 
 
 def square(x: Any) -> Data:
-    return gathered(x) ** 2
+    return stack_if_nested(x) ** 2
 
 
 def softmax(z: Any, axis: int = -1) -> Data:
     """exp(z) / sum(exp(z)): scores turned into probabilities."""
-    return ops.softmax(gathered(z), axis=axis)
+    return ops.softmax(stack_if_nested(z), axis=axis)
 
 
 def log_softmax(z: Any, axis: int = -1) -> Data:
     """log(softmax(z)), exact even where the probability itself would round to 0."""
-    return ops.log_softmax(gathered(z), axis=axis)
+    return ops.log_softmax(stack_if_nested(z), axis=axis)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from types import CodeType
@@ -16,16 +16,23 @@ class ModuleCall:
 
     module: Any
     outer: ModuleCall | None
+    time_step: int | None = None  # set while a recurrent module works on one step of a sequence
 
 
 @dataclass(slots=True)
 class Mode:
     recording: bool = True
     call: ModuleCall | None = None
-    # Set while code is traced: told whenever numbers leave the graph, as in `.data` or an `if`.
-    on_read: Callable[[Any, str], None] | None = None
     # Inside one of the library's own modules: where the user called it, found once for all nodes.
     site: tuple[CodeType, int] | None = None
+    # Inside the user's `no_grad`: the function that entered it, and the serial number at that time.
+    no_grad_block: tuple[CodeType, int] | None = None
+    # While code is traced: told whenever numbers leave the graph, as in `.data` or an `if`.
+    on_read: Callable[[Any, str], None] | None = None
+    # While ops are deferred: called in place of `apply`.
+    defer: Callable[..., Any] | None = None
+    # While a tool only looks: told of each module before it runs, to put its state back later.
+    on_call: Callable[[Any], None] | None = None
 
 
 _ORDINARY = Mode()
@@ -40,11 +47,6 @@ def switched(**changes: Any) -> Iterator[None]:
         yield
     finally:
         MODE.reset(token)
-
-
-def no_grad() -> AbstractContextManager[None]:
-    """Compute without recording a graph, in a `with` block or as a decorator."""
-    return switched(recording=False)
 
 
 def tracing() -> bool:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import linecache
 import os
 import sys
-from functools import cache, lru_cache
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_COMMAND = _PACKAGE + "cli" + os.sep  # the command is a user of the library like any other
 
 
 class SourceLine(NamedTuple):
@@ -26,34 +25,33 @@ class SourceLine(NamedTuple):
         return f"{'cell' if in_notebook else os.path.basename(self.path)}:{self.number}"
 
 
-USER_FILES: set[str] = set()  # those met so far; looking one up is quicker than testing it
+class _UsersFiles(dict[str, bool]):
+    """Whether a file is the user's, worked out once for each."""
+
+    def __missing__(self, path: str) -> bool:
+        return self.setdefault(path, not path.startswith(_PACKAGE))
 
 
-@cache
-def in_library(path: str) -> bool:
-    return path.startswith(_PACKAGE) and not path.startswith(_COMMAND)
+_is_users = _UsersFiles()
 
 
-def user_frame() -> FrameType:
-    """The innermost running frame that is not the library's."""
-    frame = sys._getframe(2)
-    while (path := frame.f_code.co_filename) not in USER_FILES:
-        if not in_library(path):
-            USER_FILES.add(path)
-        elif (outer := frame.f_back) is None:
-            break
-        else:
-            frame = outer
+def count_as_users(path: str) -> None:
+    """Treat this file of the package as a program that uses the library, like any other."""
+    _is_users[path] = True
+
+
+def user_frame(depth: int = 1) -> FrameType:
+    """The innermost running frame that is not the library's. It is at least `depth` calls away."""
+    frame = sys._getframe(depth)
+    while not _is_users[frame.f_code.co_filename] and frame.f_back is not None:
+        frame = frame.f_back
     return frame
 
 
-def user_site() -> tuple[CodeType, int]:
-    frame = user_frame()
-    return frame.f_code, frame.f_lasti
-
-
-def locate(code: CodeType, offset: int) -> SourceLine:
-    """Nodes keep a bytecode offset, which is free to read; the line is found when asked for."""
+def locate(code: CodeType | SourceLine, offset: int) -> SourceLine:
+    """An offset is free to read, so nodes keep that, and the line is found when asked for."""
+    if isinstance(code, SourceLine):  # a copied node keeps the line itself
+        return code
     return SourceLine(code.co_filename, _line_numbers(code)[max(offset, 0) // 2])
 
 

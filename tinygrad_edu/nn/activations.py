@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..engine import ops
+from ..engine.arrays import Data
 from ..engine.mode import switched
-from ..engine.op import Data
 from ..engine.value import Value
 
 Activation: TypeAlias = str | Callable[[Value], Value]
@@ -27,6 +28,11 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "gelu": Value.gelu,
     "softmax": Value.softmax,
 }
+
+ops.step.warning = (
+    "the step function is flat, so no gradient passes through it and the weights before it cannot "
+    'learn by backpropagation. Use tg.train_perceptron, or a smooth activation such as "sigmoid"'
+)
 
 # The standard deviation of the starting weights, from the numbers of inputs and outputs.
 INITS: dict[str, Callable[[int, int], float]] = {

@@ -7,12 +7,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..engine.numbers import settle
-from ..engine.storage import GradState
+from ..engine.arrays import freeze
 from ..engine.value import Value
 from .module import Module
-
-_FRESH, _SPENT = GradState.FRESH, GradState.SPENT
 
 
 def distinct_parameters(parameters: Module | Value | Iterable[Value]) -> list[Value]:
@@ -36,8 +33,7 @@ def distinct_parameters(parameters: Module | Value | Iterable[Value]) -> list[Va
 
 
 def has_fresh_gradient(p: Value) -> bool:
-    state = p.grad_state
-    return p.requires_grad and (state is _FRESH or (state is not _SPENT and p.has_grad))
+    return p.requires_grad and p.has_grad and not p.used_by
 
 
 def clip_grad_norm(parameters: Module | Value | Iterable[Value], max_norm: float) -> float:
@@ -66,4 +62,4 @@ def clip_grad_value(parameters: Module | Value | Iterable[Value], limit: float) 
     if not limit > 0:
         raise ValueError(f"the limit must be above 0, not {limit}")
     for p in filter(has_fresh_gradient, distinct_parameters(parameters)):
-        p.grad = settle(np.clip(p.grad, -limit, limit))
+        p.grad = freeze(np.clip(p.grad, -limit, limit))

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.numbers import holds_values, to_floats
-from ..engine.value import NO_PARAMS, Value, as_value
+from ..engine.conversion import holds_values, to_floats
+from ..engine.value import Value, apply, as_value
 from ..support.arguments import whole_size
 from .activations import Activation, Init, Seed, activate, checked, name_of, starting_weights
 from .module import Module
 
 
-class Perceptron(Module):
+class Perceptron(Module, kind="dense", settings=("n_in", "activation")):
     """One unit: activation(weight · x + bias).
 
     It maps an example of shape (n_in,) to a scalar, and a batch (n, n_in) to shape (n,).
@@ -52,7 +52,7 @@ class Perceptron(Module):
         return f"Perceptron({self.n_in}, {name_of(self.activation)}, {self._counted()})"
 
 
-class Layer(Module):
+class Layer(Module, kind="dense", settings=("n_in", "n_out", "activation")):
     """`n_out` perceptrons on the same inputs, computed at once: activation(x @ weight.T + bias).
 
     `weight` has shape (n_out, n_in), a row for each unit. It maps (..., n_in) to (..., n_out).
@@ -80,7 +80,7 @@ class Layer(Module):
 
     def forward(self, x: Any) -> Value:
         inputs = as_input(x, self.weight, self), self.weight, self.bias
-        z = Value.apply(ops.linear, inputs[:2] if self.bias is None else inputs, NO_PARAMS)
+        z = apply(ops.linear, inputs[:2] if self.bias is None else inputs)
         return activate(self.activation, z)
 
     def __len__(self) -> int:
@@ -98,7 +98,7 @@ class Layer(Module):
         return f"Layer({self.n_in} -> {self.n_out}, {name_of(self.activation)}, {self._counted()})"
 
 
-class _Unit(Perceptron):
+class _Unit(Perceptron, kind="dense"):
     """One unit of a layer. It has no weights of its own: it reads, and trains, the layer's row."""
 
     def __init__(self, layer: Layer, i: int) -> None:

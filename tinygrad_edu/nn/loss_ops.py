@@ -8,9 +8,9 @@ from functools import cache, lru_cache
 import numpy as np
 
 from ..engine import ops
-from ..engine.numbers import settle, shape_of
-from ..engine.op import Data, built_in
+from ..engine.arrays import Data, freeze, shape_of
 from ..engine.ops.layout import whole_numbers
+from ..engine.ops.table import built_in
 
 
 def class_indices(labels: Data, n_classes: int) -> Data:
@@ -75,30 +75,37 @@ def _cross_entropy_rule(g: Data, out: Data, z: Data, labels: Data, reduction: st
     p = p if scores is z else ops.softmax(z)
     error = p - one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype)
     if reduction == "mean":
-        return ops.weigh(g / max(z.size // z.shape[-1], 1), error)
-    return ops.weigh(_per_row(g), error)
+        return ops.zero_safe_mul(g / max(z.size // z.shape[-1], 1), error)
+    return ops.zero_safe_mul(_per_row(g), error)
 
 
-cross_entropy = built_in("reduction", "cross_entropy", _cross_entropy, _cross_entropy_rule, None)
+cross_entropy = built_in(
+    "reduction", "cross_entropy", _cross_entropy, _cross_entropy_rule, None, role="loss"
+)
 
 # -Σ t log softmax(z), for a target that is a whole row of probabilities.
 soft_cross_entropy = built_in(
     "reduction",
     "soft_cross_entropy",
-    lambda z, t: 0.0 - ops.weigh(t, ops.log_softmax(z)).sum(axis=-1),
-    lambda g, out, z, t: ops.weigh(
-        _per_row(g), ops.softmax(z) * ops.total(t, axis=-1, keepdims=True) - t
+    lambda z, t: 0.0 - ops.zero_safe_mul(t, ops.log_softmax(z)).sum(axis=-1),
+    lambda g, out, z, t: ops.zero_safe_mul(
+        _per_row(g), ops.softmax(z) * ops.sum(t, axis=-1, keepdims=True) - t
     ),
-    lambda g, out, z, t: ops.weigh(_per_row(g), -ops.log_softmax(z)),
+    lambda g, out, z, t: ops.zero_safe_mul(_per_row(g), -ops.log_softmax(z)),
+    role="loss",
 )
 
 # -t log σ(z) - (1 - t) log(1 - σ(z)), where -log σ(z) = softplus(-z).
 binary_cross_entropy = built_in(
     "elementwise",
     "binary_cross_entropy",
-    lambda z, t: ops.weigh(t, settle(ops.softplus(-z))) + ops.weigh(1 - t, settle(ops.softplus(z))),
+    lambda z, t: (
+        ops.zero_safe_mul(t, freeze(ops.softplus(-z)))
+        + ops.zero_safe_mul(1 - t, freeze(ops.softplus(z)))
+    ),
     lambda g, out, z, t: g * (ops.sigmoid(z) - t),
     lambda g, out, z, t: -g * z,
+    role="loss",
 )
 
 

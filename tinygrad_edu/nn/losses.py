@@ -10,9 +10,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ..engine import ops
+from ..engine.conversion import holds_values, to_numbers
 from ..engine.mode import tracing
-from ..engine.numbers import holds_values, to_numbers
 from ..engine.op import Op
+from ..engine.provenance import made_by
+from ..engine.saved_inputs import inputs_as_saved
 from ..engine.value import Value, as_value
 from . import loss_ops
 
@@ -49,7 +51,7 @@ def cross_entropy(
         if t.shape != z.shape:
             t = loss_ops.one_hot(t, n_classes=z.shape[-1], dtype=z.dtype)
         p = _checked(z, "probabilities", "probabilities")
-        return _reduced(-ops.weigh(t, p.log()).sum(axis=-1), reduction)
+        return _reduced(-ops.zero_safe_mul(t, p.log()).sum(axis=-1), reduction)
     if t.shape == shape:
         return _reduced(loss_ops.soft_cross_entropy(z, t), reduction)
     if len(shape) > 1 and reduction in ("mean", "sum"):  # the common case, as a single node
@@ -72,7 +74,9 @@ def binary_cross_entropy(
         z = behind
     else:
         p = _checked(z, "probabilities", "probabilities")
-        return _reduced(-(ops.weigh(t, p.log()) + ops.weigh(1 - t, (-p).log1p())), reduction)
+        return _reduced(
+            -(ops.zero_safe_mul(t, p.log()) + ops.zero_safe_mul(1 - t, (-p).log1p())), reduction
+        )
     return _reduced(loss_ops.binary_cross_entropy(z, t), reduction)
 
 
@@ -136,7 +140,7 @@ def _checked(x: Any, what: str, expected: str) -> Value:
 
 
 def _refuse_probabilities(z: Value, loss: str) -> None:
-    op = z.made_by
+    op = made_by(z)
     if op is ops.softmax or op is ops.sigmoid:
         own = "softmax" if loss == "cross_entropy" else "sigmoid"
         raise ValueError(
@@ -150,7 +154,7 @@ def _scores_behind(p: Value, squash: Op) -> Value | None:
 
     The loss is the same function either way. A trace cannot look, so it always takes the scores.
     """
-    if p.made_by is not squash:
+    if made_by(p) is not squash:
         return None
     limits = np.finfo(p.dtype)
     rounded = (p.raw < limits.tiny**0.5) | (
@@ -160,15 +164,20 @@ def _scores_behind(p: Value, squash: Op) -> Value | None:
         return None
     if p.op is squash:
         on_last_axis = p.params.get("axis", -1) in (-1, p.ndim - 1)
-        return p.inputs_as_seen()[0] if on_last_axis else None
+        return inputs_as_saved(p)[0] if on_last_axis else None
     return _unsquashed(p) if squash is ops.sigmoid else None
 
 
 def _unsquashed(p: Value) -> Value | None:
     """Follow reshapes, slices and stacks back to the sigmoids, and redo them on the scores."""
     if p.op is ops.sigmoid:
-        return p.inputs_as_seen()[0]
-    if p.op is None or p.op.kind != "layout" or p.op is ops.scatter or not p.inputs:
+        return inputs_as_saved(p)[0]
+    if (
+        p.op is None
+        or p.op.kind != "layout"
+        or p.op in (ops.scatter, ops.scatter_all)
+        or not p.inputs
+    ):
         return None
     moved = len(p.inputs) if isinstance(p.op, ops.Join) else 1
     scores = [_unsquashed(x) for x in p.inputs[:moved]]

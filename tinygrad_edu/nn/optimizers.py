@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from copy import copy
 
 from ..engine import ops
-from ..engine.evaluate import QUIET
-from ..engine.op import Data
-from ..engine.storage import GradState
+from ..engine.arrays import QUIET, Data
+from ..engine.node import next_serial
+from ..engine.pitfalls import note_step
+from ..engine.storage import has_new_grad, overwrite, read, spend_grad
 from ..engine.value import Value
-from .clipping import clip_grad_norm, distinct_parameters, has_fresh_gradient
+from .clipping import clip_grad_norm, distinct_parameters
 from .module import Module
 
 Parameters = Module | Value | Iterable[Value]
 State = dict[str, Data]
-_SPENT = GradState.SPENT
 
 
 class Optimizer:
@@ -29,6 +29,7 @@ class Optimizer:
         self.lr = _in_range("lr", lr)
         self.max_norm = max_norm
         self.state: dict[Value, State] = {p: {} for p in self.parameters}
+        self.number = next_serial()  # marks the gradients that this optimiser has used
 
     def update(self, p: Data, g: Data, state: State, lr: Data) -> Data:
         """The new numbers for one parameter. `state` holds what to remember until the next step.
@@ -43,18 +44,19 @@ class Optimizer:
 
     def step(self) -> None:
         """Move each parameter, and spend its gradient: the next backward pass starts it anew."""
+        due = [p for p in self.parameters if p.requires_grad and has_new_grad(p, self.number)]
         if self.max_norm is not None:
-            clip_grad_norm(self.parameters, self.max_norm)
-        self.parameters[0].read("step()")
-        QUIET.copy().run(self._move_all, float(self.lr))
+            clip_grad_norm(due, self.max_norm)
+        read(self.parameters[0], "step()")
+        QUIET.copy().run(self._move_all, due, float(self.lr))
 
-    def _move_all(self, lr: float) -> None:
+    def _move_all(self, due: list[Value], lr: float) -> None:
         is_ours = type(self) in (SGD, Adam)  # a subclass may keep its arguments, or change them
-        for p in self.parameters:
-            if has_fresh_gradient(p):
-                numbers, g = (p.raw, p.raw_grad) if is_ours else (copy(p.raw), copy(p.raw_grad))
-                p.update(self.update(numbers, g, self.state[p], lr))
-                p.grad_state = _SPENT
+        for p in due:
+            numbers, g = (p.raw, p.raw_grad) if is_ours else (copy(p.raw), copy(p.raw_grad))
+            overwrite(p, self.update(numbers, g, self.state[p], lr))
+            spend_grad(p, self.number)
+        note_step(self, due)
 
 
 class SGD(Optimizer):

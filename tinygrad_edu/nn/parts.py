@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.op import Data, built_in
+from ..engine.arrays import Data
 from ..engine.ops.layout import whole_numbers
+from ..engine.ops.table import built_in
 from ..engine.value import Value, as_value
 from ..support.arguments import whole_size
 from .activations import Seed, activate, checked, name_of
@@ -44,7 +45,7 @@ class Sequential(Module):
         return f"Sequential({self._counted()}){body}"
 
 
-class Dropout(Module):
+class Dropout(Module, kind="dropout", settings=("p",)):
     """In training, sets each input to 0 with probability `p`. After `eval()`, does nothing."""
 
     def __init__(self, p: float = 0.5, *, seed: Seed = None) -> None:
@@ -77,7 +78,7 @@ def _rows(indices: Data, n: int) -> Data:
 in_range = built_in("logical", "in_range", _rows, None)
 
 
-class Embedding(Module):
+class Embedding(Module, kind="lookup", settings=("n", "dim")):
     """A learned vector of length `dim` for each of `n` items: indices (...) to (..., dim)."""
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..engine.numbers import holds_values
+from ..engine.conversion import holds_values
 from ..engine.value import as_value
 
 Array: TypeAlias = np.ndarray[Any, Any]

@@ -13,8 +13,8 @@ from .. import nn
 from ..analysis.flow import GradientFlow, gradient_flow
 from ..compiler import is_library_code
 from ..nn.activations import Seed
-from ..nn.layers import whole_size
 from ..nn.threads import threads_for
+from ..support.arguments import whole_size
 from .divergence import TrainingDiverged, diagnosed
 from .examples import Array, Examples, held_out_rows, with_validation
 from .history import History

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..engine.provenance import is_declared
+from ..engine.storage import overwrite
 from ..nn.activations import Seed, name_of
-from ..nn.layers import whole_size
+from ..support.arguments import whole_size
 from ..support.text import html_table, number, plain_table
 from .examples import Array, Examples, as_examples
 from .scoring import right_classes
@@ -116,15 +118,15 @@ def train_perceptron(
             if not mistakes:
                 break
     finally:  # also after Ctrl-C
-        perceptron.weight.update(history.end[0].copy())
+        overwrite(perceptron.weight, history.end[0].copy())
         if perceptron.bias is not None:
-            perceptron.bias.update(history.end[1])
+            overwrite(perceptron.bias, history.end[1])
     history.converged = not fewest
     return history
 
 
 def _check(perceptron: nn.Perceptron, X: Array, lr: float) -> None:
-    if not isinstance(perceptron, nn.Perceptron) or not perceptron.weight.declared:
+    if not isinstance(perceptron, nn.Perceptron) or not is_declared(perceptron.weight):
         raise TypeError(
             'the perceptron rule trains one unit of its own, as in nn.Perceptron(2, "step"). '
             "For a unit per class use tg.one_versus_all, and for layers tg.fit"

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ..nn.layers import whole_size
+from ..support.arguments import whole_size
 
 Schedule: TypeAlias = Callable[[int], float]
 

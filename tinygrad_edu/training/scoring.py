@@ -11,7 +11,8 @@ import numpy as np
 
 from .. import nn
 from ..engine import ops
-from ..engine.mode import no_grad
+from ..engine.no_grad import no_grad
+from ..engine.provenance import made_by
 from ..engine.value import Value, as_value
 from ..nn.loss_ops import class_indices
 from .examples import Array, Examples, as_array, as_examples
@@ -114,7 +115,7 @@ def threshold_for(model: Model, X: Array, y: Array, outputs: Array) -> float:
     if not is_single(outputs) or y.size != outputs.size or y.min() < 0:
         return 0.0
     with evaluating(model), no_grad():
-        if as_value(model(X[:1])).made_by in (ops.sigmoid, ops.step):
+        if made_by(as_value(model(X[:1]))) in (ops.sigmoid, ops.step):
             return 0.5
     # Squared error draws the output itself to 0 and 1; cross-entropy draws its sigmoid there.
     z, t = outputs.ravel().astype(float), y.ravel()

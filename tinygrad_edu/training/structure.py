@@ -14,7 +14,7 @@ import numpy as np
 from .. import nn
 from ..engine.ops.layout import whole_numbers
 from ..nn.activations import Activation, Seed
-from ..nn.layers import whole_size
+from ..support.arguments import whole_size
 from ..support.text import html_table, number, plain_table
 from .divergence import TrainingDiverged
 from .examples import Examples, as_examples, held_out_rows, like_training

@@ -12,10 +12,10 @@ import numpy as np
 from .. import nn
 from ..compiler import jit
 from ..engine import ops
-from ..engine.backward import STEP_HAS_NO_GRADIENT
-from ..engine.graph import nodes_of
-from ..engine.op import Data
+from ..engine.arrays import Data
+from ..engine.graph import nodes_of, passes_back
 from ..engine.ops.noise import rewinding_noise
+from ..engine.storage import overwrite
 from ..engine.value import Value
 from .examples import Examples
 from .scoring import Loss, Model
@@ -110,7 +110,7 @@ class Trainer:
                 "frozen, or is the graph cut by no_grad(), detach() or .data?"
             )
         if reached - _reached(nodes, through_steps=False):
-            raise ValueError(STEP_HAS_NO_GRADIENT)
+            raise ValueError(ops.step.warning)
 
     def weights_are_finite(self) -> bool:
         return all(np.isfinite(p.raw).all() for p in self.optimizer.parameters)
@@ -125,7 +125,7 @@ class Trainer:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         for v, numbers in zip(self._state, checkpoint.weights, strict=True):
-            v.update(copy(numbers))
+            overwrite(v, copy(numbers))
             v.zero_grad()
         for p, state in checkpoint.optimizer_state.items():
             self.optimizer.state[p].clear()
@@ -143,5 +143,5 @@ def _reached(nodes: list[Value], through_steps: bool) -> set[Value]:
     reached = {nodes[-1]}
     for node in reversed(nodes):
         if node in reached and node.requires_grad and (through_steps or node.op is not ops.step):
-            reached.update(x for i, x in enumerate(node.inputs) if node.passes_to(i, x))
+            reached.update(x for i, x in enumerate(node.inputs) if passes_back(node, i))
     return reached

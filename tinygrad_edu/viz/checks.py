@@ -10,10 +10,10 @@ import numpy as np
 
 from ..analysis.checking import GradCheck
 from ..analysis.nan import NanOrigin
-from ..engine.graph import BackwardPass, nodes_of
-from ..engine.op import Data
-from ..engine.storage import GradState
+from ..engine.arrays import Data
+from ..engine.graph import nodes_of
 from ..engine.value import Value
+from ..structure.backward_pass import BackwardPass
 from ..support.text import number
 from .graph import draw_graph
 from .picture import Diagram, Picture, Plot
@@ -59,15 +59,15 @@ def draw_check(
 @contextmanager
 def _showing(root: Value, grads: Mapping[Value, Data]) -> Iterator[None]:
     """Lend the graph these gradients for one picture, in place of any that it holds."""
-    found = {node: (node.raw_grad, node.grad_state) for node in nodes_of(root)}
+    found = {node: (node.raw_grad, node.used_by) for node in nodes_of(root)}
     try:
         for node in found:
             node.raw_grad = grads.get(node)
-            node.grad_state = GradState.FRESH if node in grads else GradState.UNSET
+            node.used_by = () if node in grads else None
         yield
     finally:
         for node, state in found.items():
-            node.raw_grad, node.grad_state = state
+            node.raw_grad, node.used_by = state
 
 
 def _draw_steps(report: GradCheck, size: tuple[float, float] = (6.4, 3.8)) -> Plot:

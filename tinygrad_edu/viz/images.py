@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .. import nn
-from ..nn.layers import whole_size
+from ..support.arguments import whole_size
 from ..training.examples import Array, as_array
 from .axes import finished, label, panels, set_heading
 from .picture import Plot

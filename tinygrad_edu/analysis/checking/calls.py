@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from ...engine import ops
-from ...engine.evaluate import evaluate
-from ...engine.numbers import settle, shape_of
-from ...engine.op import Data, Op
-from ...engine.shares import share_of
-from ...engine.value import Value, as_value
+from ...engine.arrays import Data, freeze, shape_of
+from ...engine.op import Op
+from ...engine.value import Value, apply, as_value
+from ...structure.backward_pass import contribution
 from .report import Index, index_of
 from .slopes import Array
 
 
 def in_float64(x: Data) -> Data:
     is_narrow = isinstance(x, np.ndarray) and x.dtype.kind == "f" and x.dtype != np.float64
-    return settle(x.astype(np.float64)) if is_narrow else x
+    return freeze(x.astype(np.float64)) if is_narrow else x
 
 
 class Call:
@@ -36,16 +35,16 @@ class Call:
         self.elementwise: bool | None = None if op.kind == "custom" else op.kind == "elementwise"
 
     def _recorded_inputs(self) -> list[Data]:
-        inputs = [in_float64(x) for x in self.nodes[0].seen]
+        inputs = [in_float64(x) for x in self.nodes[0].saved]
         if self.op is ops.index:  # it keeps only the shape, and moves any numbers alike
             inputs[0] = np.ones(shape_of(inputs[0]))
         return inputs
 
     def with_operand(self, x: Array) -> list[Data]:
-        return [*self.inputs[: self.operand], settle(x), *self.inputs[self.operand + 1 :]]
+        return [*self.inputs[: self.operand], freeze(x), *self.inputs[self.operand + 1 :]]
 
     def forward(self, x: Array) -> Data:
-        return evaluate(self.op, self.with_operand(x), self.params)
+        return self.op.run_forward(self.with_operand(x), self.params)
 
     def backward(self, x: Array, g: Array) -> Array:
         return self.share(self.with_operand(x), g)
@@ -54,8 +53,8 @@ class Call:
         """What the backward pass would hand to the input."""
         if not self.op.has_rule(self.operand):
             return np.zeros(shape_of(inputs[self.operand]))
-        node = Value.apply(self.op, [as_value(x) for x in inputs], self.params)
-        return np.asarray(share_of(node, self.operand, settle(np.array(g))), float)
+        node = apply(self.op, [as_value(x) for x in inputs], self.params)
+        return np.asarray(contribution(node, self.operand, freeze(np.array(g))), float)
 
     def locate(self, place: int) -> tuple[Value, Index]:
         return self.nodes[0], index_of(place, self.x.shape)
@@ -69,7 +68,7 @@ class ScalarCalls(Call):
         self.elementwise = True
 
     def _recorded_inputs(self) -> list[Data]:
-        return [np.array(column) for column in zip(*(n.seen for n in self.nodes), strict=True)]
+        return [np.array(column) for column in zip(*(n.saved for n in self.nodes), strict=True)]
 
     def _rows(self, x: Array) -> list[tuple[Data, ...]]:
         return list(zip(*(column.tolist() for column in self.with_operand(x)), strict=True))
@@ -81,7 +80,7 @@ class ScalarCalls(Call):
 
     def _one(self, inputs: Sequence[Data]) -> Data:
         try:
-            return evaluate(self.op, inputs, self.params)
+            return self.op.run_forward(inputs, self.params)
         except Exception:  # nudged out of its domain, which must not spoil the other calls
             return np.nan
 
@@ -103,13 +102,13 @@ def calls_to_check(nodes: list[Value], operand: int, in_full: bool) -> list[Call
     scalars: list[Value] = []
     others: list[Value] = []
     for node in nodes:
-        is_scalar = type(node.raw) is float and not any(map(shape_of, node.seen))
+        is_scalar = type(node.raw) is float and not any(map(shape_of, node.saved))
         (scalars if side_by_side and is_scalar and not node.params else others).append(node)
 
     if own and not in_full:
         scalars = _spanning(scalars, operand, 2000)
     if others and not (own and in_full):
-        size = others[0].size + sum(getattr(x, "size", 1) for x in others[0].seen)
+        size = others[0].size + sum(getattr(x, "size", 1) for x in others[0].saved)
         most, numbers = (200, 1_000_000) if own else (16, 200_000)
         others = _spanning(others, operand, min(most, max(1 + 2 * own, numbers // max(size, 1))))
     batch: list[Call] = [ScalarCalls(scalars, operand)] if scalars else []
@@ -124,6 +123,6 @@ def _spanning(nodes: list[Value], operand: int, n: int) -> list[Value]:
         return nodes[:: -(-len(nodes) // n)]
     chosen: set[int] = set()
     for extreme in (np.min, np.max):
-        order = np.argsort([extreme(x.seen[operand]) if x.size else 0 for x in nodes])
+        order = np.argsort([extreme(x.saved[operand]) if x.size else 0 for x in nodes])
         chosen.update(order[np.linspace(0, len(nodes) - 1, (n + 1) // 2).round().astype(int)])
     return [nodes[i] for i in sorted(chosen)]

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from ...engine import ops
-from ...engine.custom import OpaqueRuleError
+from ...engine.backward import chain_rule
 from ...engine.derivatives import gradients
 from ...engine.mode import switched
-from ...engine.shares import share_of
-from ...engine.value import Value, as_value
+from ...engine.user_ops import OpaqueRuleError
+from ...engine.value import Value, apply, as_value
 from ...nn import Module
 from ...nn.threads import threads_for
+from ...structure.names import Names
 from ...support.text import counted
-from ..names import Names
 from ..nan import find_nan
 from .by_hand import HandCheck
 from .calls import Call
@@ -168,7 +168,7 @@ def _felt_kinks(each_op: OpCheck, first: Pass, is_smooth: bool) -> list[Kink]:
     counted_nodes = set()
     selected: set[Value] = set()
     for node in reversed(first.nodes) if each_op.kinks else ():
-        if node in selected or node.op in (ops.where, ops.index, ops.weigh):
+        if node in selected or node.op in (ops.where, ops.index, ops.zero_safe_mul):
             selected.update(node.inputs)
     for kink, outputs in each_op.kinks:
         assert kink.node is not None
@@ -248,7 +248,8 @@ def _cut_rules(each_op: OpCheck) -> list[Culprit]:
         g = Value(random_signed(each_op.rng, node.shape))
 
         def rule(call: Call = call, inputs: list[Value] = inputs, g: Value = g) -> Any:
-            return share_of(Value.apply(call.op, inputs, call.params), call.operand, g)
+            out = apply(call.op, inputs, call.params)
+            return chain_rule(out, call.operand, g, out, inputs)
 
         for found in _check(rule, (), None, 1, None).mismatches[:1]:
             assert found.node is not None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.shares import fit_to
+from ...engine.broadcast import unbroadcast
 from .slopes import (
     CLOSE,
     GLANCES,
@@ -131,7 +131,7 @@ class Probe:
     def _gathered(self, per_output: Array) -> Array:
         if self.mix is not None:
             return np.reshape(per_output.sum(), 1)
-        return np.ravel(fit_to(per_output, self.claim.x))[self.places]
+        return np.ravel(unbroadcast(per_output, self.claim.x))[self.places]
 
     def ladder(self, steps: Array) -> Array:
         claim = self.claim

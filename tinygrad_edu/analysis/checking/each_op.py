@@ -9,18 +9,19 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from ...engine import ops
-from ...engine.custom import OpaqueRuleError, RuleError
-from ...engine.numbers import shape_of
+from ...engine.arrays import shape_of
 from ...engine.op import Op
 from ...engine.source import SourceLine
+from ...engine.user_ops import OpaqueRuleError, RuleError
 from ...engine.value import Value
 from ...nn import Layer
+from ...structure.names import Names
 from ...support.text import counted, number
-from ..names import Names
 from . import slips
 from .calls import Call, calls_to_check
 from .claim import Care, Claim, random_signed
@@ -161,9 +162,9 @@ class OpCheck:
                 slip = slips.TRANSPOSED * any(map(sample.fits, _with_transposes(call, claim)))
             return self._described(call, 0, slip, f"the rule raised {error!r}")
         node = call.nodes[0]
-        seen = [np.array(x)[()] for x in (np.ones(node.shape), node.raw, *node.seen)]
-        share = call.op.run_rule(call.operand, seen[0], seen[1], seen[2:], node.params)
-        wanted = shape_of(node.seen[call.operand])
+        seen = [np.array(x)[()] for x in (np.ones(node.shape), node.raw, *node.saved)]
+        share = call.op.rules[call.operand](*seen, **node.params)  # type: ignore[misc]
+        wanted = shape_of(node.saved[call.operand])
         slip = "" if share is None else slips.slip_in_shape(np.shape(share), wanted)
         return self._described(call, 0, slip, str(error))
 
@@ -271,6 +272,7 @@ def _with_transposes(call: Call, claim: Claim) -> Iterator[Array]:
             given[i] = matrix.swapaxes(-1, -2)
             g, out, *inputs = given
             with suppress(Exception):  # most of them do not fit the rule at all
-                share = np.asarray(call.op.run_rule(call.operand, g, out, inputs, call.params))
+                rule: Any = call.op.rules[call.operand]
+                share = np.asarray(rule(g, out, *inputs, **call.params))
                 if share.shape == claim.x.shape:
                     yield share

@@ -10,12 +10,13 @@ from itertools import islice
 
 import numpy as np
 
-from ...engine.backward import start_gradient, walk
+from ...engine.arrays import Data, snapshot
+from ...engine.backward import topological_order, walk
 from ...engine.graph import nodes_of
-from ...engine.op import Data
+from ...engine.pitfalls import start_gradient
 from ...engine.value import Value
+from ...structure.names import Names
 from ...support.text import counted
-from ..names import Names
 from .claim import Care, Claim, random_signed, rounding_of
 from .report import GradCheck, Index, Kink, Mismatch, Row, index_of, result_of, subscript
 from .search import Findings, Spot, examine, off_the_kink, step_curve
@@ -42,13 +43,13 @@ class Pass:
         self.noise = 0.0
         with subject.at(numbers):
             self.root = root = subject.call()
-            self.y = np.asarray(root.snapshot())
+            self.y = np.asarray(snapshot(root.raw))
             plain = summed or root.size == 1
             g = 1.0 if plain else random_signed(np.random.default_rng(1), root.shape)
             self.g = np.where(np.isfinite(self.y), g, 0.0)
             try:
                 if root.requires_grad:
-                    self.grads = dict(walk(root, start_gradient(root, self.g)))
+                    self.grads = dict(walk(topological_order(root), start_gradient(root, self.g)))
             except Exception as error:  # the check of each op will say whose rule it was
                 self.error = error
             # Every node rounds its result, and its gradient says how much of that is felt.

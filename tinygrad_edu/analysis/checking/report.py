@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...engine.op import Data
+from ...engine.arrays import Data
 from ...engine.value import Value
 from ...support.text import html_table, number, plain_table
 from .search import StepCurve

@@ -13,19 +13,21 @@ from typing import Any
 import numpy as np
 
 from ...engine import ops
+from ...engine.arrays import Data, freeze, snapshot
+from ...engine.conversion import holds_values, to_numbers, uneven_branches
 from ...engine.graph import nodes_of
 from ...engine.mode import switched
-from ...engine.nests import map_nest, parts_of
-from ...engine.numbers import holds_values, settle, to_numbers
-from ...engine.op import Data, Op
+from ...engine.node import next_serial
+from ...engine.op import Op
 from ...engine.ops.layout import flatten, join
 from ...engine.ops.noise import rewinding_noise
 from ...engine.source import SourceLine, user_frame
-from ...engine.value import Value, as_value, next_serial
+from ...engine.value import Value, as_value
 from ...nn import Module
+from ...support.trees import leaves, map_leaves, subscripts
 from .calls import in_float64
 
-_STATE = ("raw", "raw_grad", "grad_state", "hooks", "op")
+_STATE = ("raw", "raw_grad", "used_by", "hooks", "op")
 
 
 def named_by(f: Callable[..., Any]) -> list[Any]:
@@ -122,11 +124,11 @@ class Subject:
         """Take an older Value as a leaf, and remember how it was found."""
         if value.serial < self.start and value not in self.point:
             self._remember(value)
-            self.point[value] = in_float64(value.snapshot())
+            self.point[value] = in_float64(snapshot(value.raw))
 
     def restore(self) -> None:
         for value, state in self._found.items():
-            value.raw, value.raw_grad, value.grad_state, value.hooks, value.op = state
+            value.raw, value.raw_grad, value.used_by, value.hooks, value.op = state
 
     def close(self) -> None:
         self.restore()
@@ -137,7 +139,8 @@ class Subject:
         """Run `f` once, to find every Value that it touches, even behind `.data` or `detach`."""
         names = argument_names(self.f, len(self.given))
         raw = [i for i, x in enumerate(self.given) if next(values_in(x), None) is None]
-        integers = [i for i in raw[::-1] if {*map(_kind_of, parts_of(self.given[i]))} & {"i", "u"}]
+        kinds = {i: {*map(_kind_of, leaves(self.given[i], uneven_branches))} for i in raw}
+        integers = [i for i in raw[::-1] if kinds[i] & {"i", "u"}]
         first_error = None
         # Integers are numbers like any other, unless `f` needs them as an index or a size.
         for plain in (
@@ -145,7 +148,11 @@ class Subject:
         ):
             self.whole = set()
             self.inputs = [
-                map_nest(partial(self._as_input, "f" if i in plain else "fiu"), x, names[i])
+                map_leaves(
+                    partial(self._as_input, "f" if i in plain else "fiu", names[i]),
+                    x,
+                    uneven_branches,
+                )
                 if i in raw
                 else x
                 for i, x in enumerate(self.given)
@@ -159,8 +166,9 @@ class Subject:
         assert first_error is not None
         raise first_error
 
-    def _as_input(self, kinds: str, given: Any, name: str) -> Any:
+    def _as_input(self, kinds: str, name: str, path: tuple[Any, ...], given: Any) -> Any:
         """`given` as a Value, if its numbers are of one of these kinds."""
+        name += subscripts(path)
         if (kind := _kind_of(given)) not in kinds:
             return given
         value = Value(in_float64(to_numbers(given)), name)
@@ -244,7 +252,7 @@ class Subject:
 
     def result(self, numbers: Mapping[Value, Data]) -> Data:
         with self.at(numbers):
-            return self.call().snapshot()
+            return snapshot(self.call().raw)
 
     def is_repeatable(self, times: int) -> bool:
         first = self.result({})
@@ -256,7 +264,7 @@ def unpacked(leaves: Sequence[Value], x: Any) -> dict[Value, Data]:
     numbers, start = {}, 0
     for leaf in leaves:
         shape, size = leaf.shape, leaf.size
-        numbers[leaf] = settle(x[start : start + size].reshape(shape)) if shape else x.item(start)
+        numbers[leaf] = freeze(x[start : start + size].reshape(shape)) if shape else x.item(start)
         start += size
     return numbers
 

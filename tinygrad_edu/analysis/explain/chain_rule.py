@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...engine import ops
-from ...engine.graph import BackwardPass
 from ...engine.value import Value
-from ..formula import Formula, latex_text
+from ...structure.backward_pass import BackwardPass
+from ...structure.formula import Formula, latex_text
 from .delta_rule import delta_rule
 from .links import Element, is_product, share_at
 from .paths import PathMap, Step

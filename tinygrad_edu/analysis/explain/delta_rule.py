@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...engine import ops
-from ..formula import Binding, Formula, literal
+from ...structure.formula import Binding, Formula, literal
 from .links import Element, is_product
 from .paths import PathMap, Step
 from .report import Equation, added, multiplied

@@ -10,11 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...engine import ops
-from ...engine.evaluate import evaluate
-from ...engine.op import Data
-from ...engine.shares import share_of, unfitted_share
+from ...engine.arrays import Data
 from ...engine.value import Value
 from ...nn import loss_ops
+from ...structure.backward_pass import contribution, rule_result
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Element: TypeAlias = tuple[Value, int]  # one number of a node, by its flat position
@@ -32,12 +31,12 @@ def links(node: Value, i: int, places: list[int], g: Data) -> tuple[Links, bool]
     op, x = node.op, node.inputs[i]
     assert op is not None
     if not node.shape and not x.shape:
-        return [(0, 0, share_of(node, i, 1.0))], True
+        return [(0, 0, contribution(node, i, 1.0))], True
     if op.kind == "layout" and op is not ops.scatter:
         return _one_source_each(moved_from(node, i), places, 1.0, g)
     if is_elementwise(node, i):
         sources = np.broadcast_to(positions(x.shape), node.shape)
-        slopes = unfitted_share(node, i, np.ones(node.shape) if node.shape else 1.0)
+        slopes = rule_result(node, i, np.ones(node.shape) if node.shape else 1.0)
         return _one_source_each(sources, places, slopes, g)
     if is_product(node, i):
         fan_out = max(node.size * _summed_length(node) // x.size, 1)
@@ -58,7 +57,7 @@ def share_at(node: Value, i: int, j: int, k: int, g: float = 1.0) -> float:
 def _share_from(node: Value, i: int, k: int, g: float) -> Data:
     alone = np.zeros(node.shape, node.dtype)
     alone.flat[k] = g
-    return share_of(node, i, alone if node.shape else g)
+    return contribution(node, i, alone if node.shape else g)
 
 
 @lru_cache(maxsize=8)
@@ -79,7 +78,7 @@ def moved_from(node: Value, i: int) -> Array:
         places[ops.layout.along(axis, own)] = positions(shape)
         return places
     if op in (ops.index, ops.transpose, ops.broadcast_to):
-        return np.asarray(evaluate(op, [positions(shape), *node.seen[1:]], node.params), np.intp)
+        return np.asarray(op.run_forward([positions(shape), *node.saved[1:]], node.params), np.intp)
     return positions(node.shape)
 
 
@@ -91,9 +90,9 @@ def is_elementwise(node: Value, i: int) -> bool:
         return node.op.kind == "elementwise"
     # A user's op does not say. It is if its rule scales each element of any gradient on its own.
     g = np.random.default_rng(0).uniform(0.5, 1, node.shape)
-    slopes = unfitted_share(node, i, np.ones(node.shape) if node.shape else 1.0)
+    slopes = rule_result(node, i, np.ones(node.shape) if node.shape else 1.0)
     fits = np.shape(slopes) == node.shape and node.inputs[i].size <= node.size
-    return fits and np.allclose(unfitted_share(node, i, g), g * slopes, 1e-5, 0, equal_nan=True)
+    return fits and np.allclose(rule_result(node, i, g), g * slopes, 1e-5, 0, equal_nan=True)
 
 
 def is_product(node: Value, i: int) -> bool:
@@ -113,8 +112,8 @@ def _one_source_each(
 
 
 def _one_target_each(node: Value, i: int, places: list[int]) -> Links:
-    x = node.seen[i]
-    slopes = np.ravel(share_of(node, i, np.ones(node.shape, node.dtype) if node.shape else 1.0))
+    x = node.saved[i]
+    slopes = np.ravel(contribution(node, i, np.ones(node.shape, node.dtype) if node.shape else 1.0))
     if node.size == 1:
         return [(j, 0, float(slopes[j])) for j in places]
     lost = ops.reductions.axes_of(x, -1 if node.op in _LOSS_PER_ROW else node.params.get("axis"))
@@ -157,7 +156,7 @@ def partners(node: Value, i: int, j: int) -> tuple[Array, Array]:
 def _through_product(node: Value, i: int, j: int) -> Links:
     # The partner only ranks the paths. The slope that is shown comes from the op's own rule.
     other, targets = partners(node, i, j)
-    slopes = np.asarray(node.seen[1 - i]).flat[other]
+    slopes = np.asarray(node.saved[1 - i]).flat[other]
     return [(j, k, slope) for k, slope in zip(targets.tolist(), slopes.tolist(), strict=True)]
 
 
@@ -171,7 +170,7 @@ def _along_axis(node: Value, places: list[int]) -> tuple[Links, bool]:
     for column in range(columns):
         g = np.zeros(node.shape, node.dtype)
         g[ops.layout.along(axis, column)] = 1
-        slopes = np.ravel(share_of(node, 0, g))[kept]
+        slopes = np.ravel(contribution(node, 0, g))[kept]
         targets = kept + (column - kept // stride % n) * stride
         found += zip(kept.tolist(), targets.tolist(), slopes.tolist(), strict=True)
     if node.op is ops.cumsum:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.graph import BackwardPass
+from ...engine.graph import passes_back
 from ...engine.value import Value
+from ...structure.backward_pass import BackwardPass
 from .links import MOST_LINKS, Element, links
 
 _LOG_OF_ZERO = -1e9  # finite, so that paths with a zero in them still have an order
@@ -64,7 +65,7 @@ class PathMap:
         here: dict[int, _Arrivals] = defaultdict(_Arrivals)
         for i, source in enumerate(node.inputs):
             before = self._arrivals.get(source)
-            if not before or not node.passes_to(i, source):
+            if not before or not passes_back(node, i):
                 continue
             found, all_found = links(node, i, list(before), self.record.grads[node])
             self.is_complete &= all_found

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ..formula import Binding, Formula, literal
+from ...structure.formula import Binding, Formula, literal
 
 Equation: TypeAlias = list[Formula]  # its sides
 

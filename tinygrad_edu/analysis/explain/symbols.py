@@ -8,11 +8,10 @@ from itertools import count
 import numpy as np
 
 from ...engine import ops
-from ...engine.graph import BackwardPass
 from ...engine.value import Value
-from ...nn import ACTIVATIONS, Perceptron
-from ...support.text import shape_text
-from ..formula import (
+from ...structure import Structure
+from ...structure.backward_pass import BackwardPass
+from ...structure.formula import (
     Binding,
     Formula,
     forward_formula,
@@ -21,7 +20,8 @@ from ..formula import (
     slope_formula,
     symbol,
 )
-from ..names import Names
+from ...structure.names import Names
+from ...support.text import shape_text
 from .links import Element, is_elementwise, is_product, moved_from, partners
 from .paths import Step
 
@@ -61,7 +61,7 @@ class Symbols:
     def __init__(self, record: BackwardPass, w: Value) -> None:
         self.record, self.w = record, w
         self.names = Names([*record.nodes, w])
-        self._letters = _textbook_letters(record)
+        self._letters = Structure(record.nodes).letters
         self._symbols: dict[Value, Formula] = {}
         self._taken = {name for node in record.nodes if (name := self.names.of(node))}
         self._given: set[str] = set()
@@ -120,7 +120,7 @@ class Symbols:
         elif is_elementwise(node, i) and all(_spreads(x, node) for x in node.inputs):
             inputs = [self._spelled((x, _place_in(x, node, k))) for x in node.inputs]
             formula = slope_formula(node, i, self.element(step.target), inputs)
-        elif node.op in (ops.total, ops.mean):
+        elif node.op in (ops.sum, ops.mean):
             formula = literal(step.slope)
         elif node.size == 1 or node.op.name.endswith("cross_entropy"):
             inputs = [self._whole(x) for x in node.inputs]
@@ -203,33 +203,3 @@ def _place_in(x: Value, node: Value, k: int) -> int:
         return 0
     at = np.unravel_index(k, node.shape)[node.ndim - x.ndim :]
     return int(np.ravel_multi_index(at, x.shape, mode="clip"))
-
-
-def _textbook_letters(record: BackwardPass) -> dict[Value, str]:
-    """x; W, b, z and h for each layer; y for the last output, and t for its target."""
-    letters: dict[Value, str] = {}
-    layers: dict[Value, int] = {}  # by their weights
-    sums = [node for node in record.nodes if node.op is ops.linear]
-    for node in sums:
-        x, weights, *bias = node.inputs
-        n = layers.setdefault(weights, len(layers) + 1)
-        letters |= {node: f"z{n}", weights: f"W{n}", **dict.fromkeys(bias, f"b{n}")}
-        if x.op is None:
-            letters.setdefault(x, "x")
-    in_units = [node for node in record.nodes if node.op and isinstance(node.module, Perceptron)]
-    if not sums and len({node.call for node in in_units}) == 1:  # a lone unit needs no numbering
-        for node in in_units:
-            if node.op is ops.matmul and node.inputs[0].op is None:
-                letters[node.inputs[0]] = "x"
-        sums = [node for node in in_units if node.op in (ops.matmul, ops.add)]
-        letters |= dict.fromkeys(sums[-1:], "z")
-    for node in record.nodes:
-        if node.op is None or not node.inputs or node in letters:
-            continue
-        first, last = letters.get(node.inputs[0], ""), node.inputs[-1]
-        is_output = first in (f"z{len(layers) or ''}", "y")
-        if node.op.name in ACTIVATIONS and first.startswith("z"):
-            letters[node] = "y" if is_output else f"h{first[1:]}"
-        elif is_output and last.op is None and (node.op is ops.sub or "entropy" in node.op.name):
-            letters.setdefault(last, "t")
-    return letters

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import takewhile
 
 import numpy as np
 
 from ...engine import ops
-from ...engine.graph import BackwardPass
-from ...engine.op import Data
-from ...engine.shares import share_of
+from ...engine.arrays import Data
 from ...engine.value import Value
 from ...nn import Embedding, Layer, Module, Perceptron
 from ...nn.activations import name_of
+from ...structure import Structure
+from ...structure.backward_pass import BackwardPass, contribution
+from ...structure.dense import Array, DenseLayer, Site
 from ...support.norms import length
 from .diagnose import Evidence, diagnose, remarks
-from .layers import Array, FoundLayer, Site, find_layers
 from .report import GradientFlow, LayerFlow
 
 FLAT = 0.05  # an activation is flat where its slope is below this share of its steepest
@@ -45,10 +43,9 @@ def gradient_flow(loss: Value, model: Module) -> GradientFlow:
     if not model.named_state():
         raise ValueError(f"{type(model).__name__} has no parameters for a gradient to reach")
     record = BackwardPass(loss)
-    found = [x for x in find_layers(record.nodes, model) if x.sites[0].z.size]
+    found = [x for x in Structure(record.nodes, model).layers if x.sites[0].z.size]
     with np.errstate(all="ignore"):
-        names = layer_names(found, model)
-        evidence = [measure(x, name, record) for x, name in zip(found, names, strict=True)]
+        evidence = [measure(x, x.name, record) for x in found]
         error = _error(found, record)
     cut_off = [path for path, p in model.named_parameters() if p not in record.grads]
     return GradientFlow(
@@ -60,32 +57,10 @@ def gradient_flow(loss: Value, model: Module) -> GradientFlow:
     )
 
 
-def layer_names(found: list[FoundLayer], model: Module) -> list[str]:
-    """The path that a layer's parameters share, such as "layers.0", or else its weights' path."""
-    paths = {value: path.split(".") for path, value in model.named_state()}
-    names = []
-    for layer in found:
-        own = [paths[p] for p in layer.parameters]
-        levels = takewhile(lambda parts: len(set(parts)) == 1, zip(*own, strict=False))
-        shared = [parts[0] for parts in levels]
-        if shared[-1:] == ["weight"]:
-            shared = shared[:-1]
-        names.append(".".join(shared) or (".".join(own[0]) if found[1:] else type(model).__name__))
-    uses, so_far = Counter(names), Counter[str]()
-    for i, name in enumerate(names):
-        so_far[name] += 1
-        names[i] = f"{name} (use {so_far[name]})" if uses[name] > 1 else name
-    return names
-
-
-def gradient_at(node: Value, record: BackwardPass) -> Data:
-    return record.grads[node] if node in record.grads else np.zeros(node.shape)
-
-
-def measure(found: FoundLayer, name: str, record: BackwardPass) -> Evidence:
+def measure(found: DenseLayer, name: str, record: BackwardPass) -> Evidence:
     outputs = found.table(lambda site: site.out.raw)
-    deltas = found.table(lambda site: gradient_at(site.z, record))
-    grad_norm = _size(gradient_at(site.out, record) for site in found.sites)
+    deltas = found.table(lambda site: record.gradient(site.z))
+    grad_norm = _size(record.gradient(site.out) for site in found.sites)
     delta_norm, passed_back = length(deltas), _passed_back(found, record)
     none = np.zeros(outputs.shape, bool)
     off, saturated = (none if x is None else x for x in flat_outputs(found))
@@ -96,7 +71,7 @@ def measure(found: FoundLayer, name: str, record: BackwardPass) -> Evidence:
         units=outputs.shape[1],
         grad_norm=grad_norm,
         delta_norm=delta_norm,
-        weight_grad_norm=_size(gradient_at(p, record) for p in found.parameters),
+        weight_grad_norm=_size(record.gradient(p) for p in found.parameters),
         slope_factor=delta_norm / grad_norm if grad_norm else None,
         weight_factor=passed_back / delta_norm if delta_norm and passed_back is not None else None,
         mean=float(outputs.mean()),
@@ -113,10 +88,10 @@ def measure(found: FoundLayer, name: str, record: BackwardPass) -> Evidence:
         reached=found.sites[0].out in record.grads,
         feeds_many_depths=found.sites[0].is_lookup and len(found.sites) > 1,
         always_on=int((~off).all(axis=0).sum()),
-        input_is_zero=not any(np.any(x.seen[1 - i]) for s in found.sites for x, i in s.products),
+        input_is_zero=not any(np.any(x.saved[1 - i]) for s in found.sites for x, i in s.products),
         held_off=bool(off.all()) and _held_off(found),
         stay_copies=stay_copies,
-        weights_learn=any(np.any(gradient_at(w, record)) for s in found.sites for w in s.weights),
+        weights_learn=any(np.any(record.gradient(w)) for s in found.sites for w in s.weights),
         blame=float(np.abs(deltas).sum()),
     )
 
@@ -125,20 +100,20 @@ def _size(parts: Iterable[Data]) -> float:
     return math.hypot(*(abs(x) if type(x) is float else length(x) for x in parts))
 
 
-def _passed_back(found: FoundLayer, record: BackwardPass) -> float | None:
+def _passed_back(found: DenseLayer, record: BackwardPass) -> float | None:
     """The size of what the weights send to the layer's input, even where that is a constant."""
     sent: dict[Value, Data] = {}
     for site in found.sites:
         for node, i in site.products:
             if node.op is not ops.index and node in record.grads:
                 source = node.inputs[1 - i]
-                sent[source] = sent.get(source, 0.0) + share_of(node, 1 - i, record.grads[node])
+                sent[source] = sent.get(source, 0.0) + contribution(node, 1 - i, record.grads[node])
     # Where a layer takes both data and an earlier layer's output, the latter is the way back.
     onward = [share for source, share in sent.items() if source.requires_grad]
     return _size(onward or sent.values()) if sent else None
 
 
-def flat_outputs(found: FoundLayer) -> tuple[Array | None, Array | None]:
+def flat_outputs(found: DenseLayer) -> tuple[Array | None, Array | None]:
     """Which outputs are off, for an activation with one flat end, or saturated, with two."""
     if found.activation == "step":
         return None, found.table(lambda site: np.ones(site.z.shape)) > 0
@@ -165,7 +140,7 @@ def _slopes_across(site: Site) -> list[float]:
         return [1.0] * len(places)
 
 
-def _held_off(found: FoundLayer) -> bool:
+def _held_off(found: DenseLayer) -> bool:
     """Whether the parameters themselves keep the units off, rather than these few examples."""
     rows = found.sites[0].unit_weights()
     if rows is None:
@@ -177,7 +152,7 @@ def _held_off(found: FoundLayer) -> bool:
     return bool(found.sites[0].biases) and bool((rows[:, -1] + reach).mean() < 0)
 
 
-def _copies(found: FoundLayer, deltas: Array) -> tuple[int, bool]:
+def _copies(found: DenseLayer, deltas: Array) -> tuple[int, bool]:
     """How many units repeat an earlier one's weights, and whether they get its blame too."""
     parts = [calls[0].unit_weights() for calls in found.units]
     rows = [row for part in parts if part is not None for row in part]
@@ -194,19 +169,19 @@ def _copies(found: FoundLayer, deltas: Array) -> tuple[int, bool]:
     return len(repeats), bool(len(repeats) and same)
 
 
-def _error(found: list[FoundLayer], record: BackwardPass) -> float:
+def _error(found: list[DenseLayer], record: BackwardPass) -> float:
     """How wrong the outputs still are: the size of their gradient, for an average example."""
     last = [layer for layer in found if not layer.is_hidden]
-    tables = [x.table(lambda site: gradient_at(site.out, record)) for x in last]
+    tables = [x.table(lambda site: record.gradient(site.out)) for x in last]
     if not tables:
         return math.inf
     # Under a mean, each example's gradient has been divided by their number already.
-    is_sum = record.root.op is ops.total or record.root.params.get("reduction") == "sum"
+    is_sum = record.root.op is ops.sum or record.root.params.get("reduction") == "sum"
     is_sum &= all(len(x.units[0]) == 1 for x in last)
     return float(sum(np.abs(g).sum() / (len(g) if is_sum else 1) for g in tables))
 
 
-def _with_unused(rows: list[LayerFlow], found: list[FoundLayer], model: Module) -> list[LayerFlow]:
+def _with_unused(rows: list[LayerFlow], found: list[DenseLayer], model: Module) -> list[LayerFlow]:
     """Add a row for each of the library's layers that is missing from the graph."""
     position = {value: i for i, (_, value) in enumerate(model.named_state())}
     used = {p for layer in found for p in layer.parameters}

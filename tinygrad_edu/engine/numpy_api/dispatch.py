@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..numbers import shape_of
-from ..op import Data, Operand
+from ..arrays import Data, shape_of, snapshot
+from ..node import Node
+from ..op import Operand
+from ..storage import read
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -89,14 +91,13 @@ def _on_numbers(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> 
     def plain(x: Any) -> Any:
         if isinstance(x, list | tuple):
             return [*map(plain, x)] if isinstance(x, list) else (*map(plain, x),)
-        if not isinstance(x, Operand):
+        if not isinstance(x, Node):
             return x
         if x.requires_grad and function not in QUESTIONS:
             raise TypeError(
                 f"{name} is not differentiable here, and would cut a Value from its gradient. "
                 "Use v.data for just the numbers, or give it a rule with tg.Op"
             )
-        x.read(name)
-        return x.snapshot()
+        return snapshot(read(x, name))
 
     return function(*plain(args), **{key: plain(x) for key, x in kwargs.items()})

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..numbers import shape_of
-from ..op import BUILT_IN, Data, Operand
-from ..ops.layout import gathered
+from ..arrays import Data, shape_of
+from ..declarations import BUILT_IN
+from ..op import Operand
+from ..stacking import stack_if_nested
 from .dispatch import FUNCTIONS, stands_in_for
 
-# An op whose forward function is a NumPy ufunc stands in for that ufunc.
-FUNCTIONS.update({op.forward: op for op in BUILT_IN.values() if isinstance(op.forward, np.ufunc)})
+FUNCTIONS.update({op.ufunc: op for op in BUILT_IN.values() if op.ufunc})
 FUNCTIONS.update(
     {
         np.positive: ops.identity,
@@ -44,7 +44,7 @@ FUNCTIONS.update(
 
 
 def _in_nats(bits: Data) -> Data:
-    return gathered(bits) * math.log(2)
+    return stack_if_nested(bits) * math.log(2)
 
 
 @stands_in_for(np.floor_divide)
@@ -100,7 +100,7 @@ def sinc(x: Data) -> Data:
 
 @stands_in_for(np.polyval)
 def polyval(p: Data, x: Data) -> Data:
-    x = gathered(x)
+    x = stack_if_nested(x)
     result = np.zeros(shape_of(x), getattr(x, "dtype", float))[()]
     for coefficient in p:
         result = result * x + coefficient

@@ -9,18 +9,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import ops
-from ..numbers import shape_of
-from ..op import Data
-from ..ops.layout import flatten, gathered, pick
+from ..arrays import Data, shape_of
+from ..ops.layout import flatten, pick
 from ..ops.reductions import Axis, axes_of
+from ..stacking import stack_if_nested
 from . import shapes
 from .dispatch import blank_like, stands_in_for
-from .statistics import largest_or_zero, over, smallest, total
+from .statistics import amax_or_zero, amin, over, sum
 
 
 @stands_in_for(np.dot)
 def dot(a: Data, b: Data) -> Data:
-    a, b = gathered(a), gathered(b)
+    a, b = stack_if_nested(a), stack_if_nested(b)
     if not shape_of(a) or not shape_of(b):
         return ops.mul(a, b)
     return ops.matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
@@ -28,7 +28,7 @@ def dot(a: Data, b: Data) -> Data:
 
 @stands_in_for(np.vdot)
 def vdot(a: Data, b: Data) -> Data:
-    return ops.matmul(flatten(gathered(a)), flatten(gathered(b)))
+    return ops.matmul(flatten(stack_if_nested(a)), flatten(stack_if_nested(b)))
 
 
 @stands_in_for(np.inner)
@@ -38,12 +38,12 @@ def inner(a: Data, b: Data) -> Data:
 
 @stands_in_for(np.outer)
 def outer(a: Data, b: Data) -> Data:
-    return ops.mul(ops.reshape(gathered(a), shape=(-1, 1)), flatten(gathered(b)))
+    return ops.mul(ops.reshape(stack_if_nested(a), shape=(-1, 1)), flatten(stack_if_nested(b)))
 
 
 @stands_in_for(np.tensordot)
 def tensordot(a: Data, b: Data, axes: Any = 2) -> Data:
-    a, b = gathered(a), gathered(b)
+    a, b = stack_if_nested(a), stack_if_nested(b)
     a_axes, b_axes = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     left, right = ascii_letters[: np.ndim(a)], list(ascii_letters[26 : 26 + np.ndim(b)])
     a_axes, b_axes = (
@@ -62,14 +62,14 @@ def tensordot(a: Data, b: Data, axes: Any = 2) -> Data:
 def kron(a: Data, b: Data) -> Data:
     n = max(np.ndim(a), np.ndim(b))
     a_shape, b_shape = (((1,) * n + np.shape(x))[np.ndim(x) :] for x in (a, b))
-    a = ops.reshape(gathered(a), shape=tuple(k for size in a_shape for k in (size, 1)))
-    b = ops.reshape(gathered(b), shape=tuple(k for size in b_shape for k in (1, size)))
+    a = ops.reshape(stack_if_nested(a), shape=tuple(k for size in a_shape for k in (size, 1)))
+    b = ops.reshape(stack_if_nested(b), shape=tuple(k for size in b_shape for k in (1, size)))
     return ops.reshape(a * b, shape=tuple(i * j for i, j in zip(a_shape, b_shape, strict=True)))
 
 
 @stands_in_for(np.cross)
 def cross(a: Data, b: Data) -> Data:
-    a, b = gathered(a), gathered(b)
+    a, b = stack_if_nested(a), stack_if_nested(b)
     if shape_of(a)[-1:] != (3,) or shape_of(b)[-1:] != (3,):
         raise ValueError(f"cross needs vectors of length 3, not {shape_of(a)} and {shape_of(b)}")
     return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
@@ -77,14 +77,14 @@ def cross(a: Data, b: Data) -> Data:
 
 @stands_in_for(np.trace)
 def trace(a: Data, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Data:
-    return total(shapes.diagonal(a, offset, axis1, axis2), -1)
+    return sum(shapes.diagonal(a, offset, axis1, axis2), -1)
 
 
 @stands_in_for(np.einsum)
 def einsum(subscripts: str, *operands: Data, optimize: Any = False) -> Data:
     if not isinstance(subscripts, str):
         raise TypeError('give einsum its subscripts as text, as in "ij,jk->ik"')
-    arrays = [gathered(x) for x in operands]
+    arrays = [stack_if_nested(x) for x in operands]
     np.einsum_path(subscripts, *map(blank_like, arrays), optimize=False)  # NumPy's own checks
     terms, result = _spelled_out(subscripts, [len(shape_of(x)) for x in arrays])
     sizes = dict.fromkeys("".join(terms), 1)
@@ -135,7 +135,7 @@ def _without_repeats(x: Data, term: str, sizes: dict[str, int]) -> tuple[Data, s
 
 def _summed_to(x: Data, term: str, needed: str) -> tuple[Data, str]:
     unused = tuple(i for i, c in enumerate(term) if c not in needed)
-    return total(x, unused) if unused else x, "".join(c for c in term if c in needed)
+    return sum(x, unused) if unused else x, "".join(c for c in term if c in needed)
 
 
 @stands_in_for(np.linalg.norm)
@@ -145,8 +145,8 @@ def norm(x: Data, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
         return ops.norm(x, **over(axis, keepdims))
     if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
         summed, compared = axes if abs(ord) == 1 else axes[::-1]
-        sums = total(abs(x), summed, keepdims=True)
-        result = (largest_or_zero if ord > 0 else smallest)(sums, compared, keepdims=True)
+        sums = sum(abs(x), summed, keepdims=True)
+        result = (amax_or_zero if ord > 0 else amin)(sums, compared, keepdims=True)
         return result if keepdims else shapes.squeeze(result, axes)
     if len(axes) != 1 or isinstance(ord, str):
         raise TypeError(
@@ -154,17 +154,17 @@ def norm(x: Data, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
             "A matrix can take 'fro', 1, -1, inf or -inf"
         )
     if abs(ord) == math.inf:
-        return (largest_or_zero if ord > 0 else smallest)(abs(x), axis, keepdims=keepdims)
+        return (amax_or_zero if ord > 0 else amin)(abs(x), axis, keepdims=keepdims)
     if ord == 0:
-        return total(abs(ops.sign(x)), axis, keepdims=keepdims)
+        return sum(abs(ops.sign(x)), axis, keepdims=keepdims)
     if ord == 1:
-        return total(abs(x), axis, keepdims=keepdims)
-    return total(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+        return sum(abs(x), axis, keepdims=keepdims)
+    return sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
 @stands_in_for(np.linalg.solve)
 def solve(a: Data, b: Data) -> Data:
-    b = gathered(b)
+    b = stack_if_nested(b)
     return ops.solve(a, b[:, None])[..., 0] if b.ndim == 1 else ops.solve(a, b)
 
 
@@ -176,7 +176,7 @@ stands_in_for(np.linalg.multi_dot)(lambda arrays: reduce(dot, arrays))
 @stands_in_for(np.linalg.matrix_power)
 def matrix_power(a: Data, n: int) -> Data:
     if n == 0:
-        return np.linalg.matrix_power(blank_like(a), 0) + ops.weigh(0.0, a)
+        return np.linalg.matrix_power(blank_like(a), 0) + ops.zero_safe_mul(0.0, a)
     if n < 0:
         return matrix_power(ops.inv(a), -n)
     half = a if n == 1 else matrix_power(a @ a, n // 2)

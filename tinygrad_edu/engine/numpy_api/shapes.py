@@ -12,9 +12,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import ops
-from ..numbers import holds_values, shape_of
-from ..op import Data
-from ..ops.layout import along, flatten, gathered, join, pick
+from ..arrays import Data, shape_of
+from ..conversion import holds_values
+from ..ops.layout import along, flatten, join, pick
+from ..stacking import stack_if_nested
 from .dispatch import blank_like, stands_in_for
 
 
@@ -71,7 +72,7 @@ def broadcast_arrays(*args: Data) -> tuple[Data, ...]:
 @stands_in_for(np.meshgrid)
 def meshgrid(*xi: Data, indexing: str = "xy") -> tuple[Data, ...]:
     grids = np.meshgrid(*(np.arange(np.size(x)) for x in xi), indexing=indexing)  # type: ignore[call-overload]
-    return tuple(pick(flatten(gathered(x)), grid) for x, grid in zip(xi, grids, strict=True))
+    return tuple(pick(flatten(stack_if_nested(x)), grid) for x, grid in zip(xi, grids, strict=True))
 
 
 @stands_in_for(np.full_like)
@@ -85,7 +86,7 @@ def _reshaping(function: Any) -> Callable[..., Data]:
     @stands_in_for(function)
     def reshaped(a: Data, *args: Any, **kwargs: Any) -> Data:
         if holds_values(args):  # np.atleast_1d and its kin take several arrays
-            return tuple(reshaped(gathered(x)) for x in (a, *args))
+            return tuple(reshaped(stack_if_nested(x)) for x in (a, *args))
         return ops.reshape(a, shape=function(blank_like(a), *args, **kwargs).shape)
 
     return reshaped
@@ -123,7 +124,7 @@ def _gather(a: Data, arrange: Callable[[Any], Any], fill: Data = 0.0) -> Data:
 def _gathering(function: Any) -> Callable[..., Data]:
     @stands_in_for(function)
     def rearranged(a: Data, *args: Any, **kwargs: Any) -> Data:
-        return _gather(gathered(a), lambda places: function(places, *args, **kwargs))
+        return _gather(stack_if_nested(a), lambda places: function(places, *args, **kwargs))
 
     return rearranged
 
@@ -161,7 +162,7 @@ stands_in_for(np.fliplr)(lambda m: flip(m, 1))
 
 @stands_in_for(np.take)
 def take(a: Data, indices: Any, axis: int | None = None) -> Data:
-    a = gathered(a)
+    a = stack_if_nested(a)
     if axis is None:
         return pick(flatten(a), indices)
     return pick(a, along(normalize_axis_index(axis, a.ndim), indices))
@@ -180,7 +181,7 @@ def take_along_axis(arr: Data, indices: Any, axis: int | None = -1) -> Data:
 
 def _parts(arrays: Sequence[Data], shaped: Callable[[Data], Data] = lambda x: x) -> list[Data]:
     """The arrays to be joined. Scalars take the dtype of the others, so they promote nothing."""
-    parts = [gathered(x) for x in arrays]
+    parts = [stack_if_nested(x) for x in arrays]
     dtypes = {part.dtype for part in parts if shape_of(part)}
     narrow = dtypes == {np.dtype(np.float32)}
     return [

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..numbers import shape_of
-from ..op import Data, Op
-from ..ops.layout import along, flatten, gathered, join, pick
+from ..arrays import Data, shape_of
+from ..op import Op
+from ..ops.layout import along, flatten, join, pick
 from ..ops.reductions import Axis, axes_of, count, running_product
+from ..stacking import stack_if_nested
 from .dispatch import stands_in_for
 from .shapes import astype, broadcast_to, take_along_axis
 
@@ -34,17 +35,17 @@ def _reduction(op: Op, *functions: Any) -> Callable[..., Data]:
     return reduce
 
 
-total = _reduction(ops.total, np.sum)
+sum = _reduction(ops.sum, np.sum)
 mean = _reduction(ops.mean, np.mean)
 prod = _reduction(ops.prod, np.prod)
-largest = _reduction(ops.largest, np.max, np.amax)
-smallest = _reduction(ops.smallest, np.min, np.amin)
+amax = _reduction(ops.max, np.max, np.amax)
+amin = _reduction(ops.min, np.min, np.amin)
 
 
 @stands_in_for(np.var)
 def var(a: Data, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Data:
     deviation = a - mean(a, axis, keepdims=True)
-    return total(deviation**2, axis, keepdims=keepdims) / max(count(a, axis) - ddof, 0)
+    return sum(deviation**2, axis, keepdims=keepdims) / max(count(a, axis) - ddof, 0)
 
 
 @stands_in_for(np.std)
@@ -56,31 +57,31 @@ def std(a: Data, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) 
 
 @stands_in_for(np.ptp)
 def ptp(a: Data, axis: Axis = None, *, keepdims: bool = False) -> Data:
-    return largest(a, axis, keepdims=keepdims) - smallest(a, axis, keepdims=keepdims)
+    return amax(a, axis, keepdims=keepdims) - amin(a, axis, keepdims=keepdims)
 
 
 @stands_in_for(np.average)
 def average(a: Data, axis: Axis = None, weights: Data = None, *, keepdims: bool = False) -> Data:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
-    a, weights = gathered(a), gathered(weights)
+    a, weights = stack_if_nested(a), stack_if_nested(weights)
     if shape_of(weights) != shape_of(a):
         if not isinstance(axis, int) or shape_of(weights) != (a.shape[axis],):
             raise ValueError(f"weights of shape {shape_of(weights)} do not fit {a.shape}")
         weights = ops.reshape(weights, shape=(-1, *[1] * (a.ndim - 1 - axis % a.ndim)))
         weights = ops.broadcast_to(weights, shape=a.shape)
-    return total(a * weights, axis, keepdims=keepdims) / total(weights, axis, keepdims=keepdims)
+    return sum(a * weights, axis, keepdims=keepdims) / sum(weights, axis, keepdims=keepdims)
 
 
 @stands_in_for(np.nansum)
 def nansum(a: Data, axis: Axis = None, *, keepdims: bool = False) -> Data:
-    return total(ops.where(ops.isnan(a), 0.0, a), axis, keepdims=keepdims)
+    return sum(ops.where(ops.isnan(a), 0.0, a), axis, keepdims=keepdims)
 
 
 @stands_in_for(np.nanmean)
 def nanmean(a: Data, axis: Axis = None, *, keepdims: bool = False) -> Data:
     known = astype(~ops.isnan(a), a.dtype)
-    return nansum(a, axis, keepdims=keepdims) / total(known, axis, keepdims=keepdims)
+    return nansum(a, axis, keepdims=keepdims) / sum(known, axis, keepdims=keepdims)
 
 
 def _on_one_axis(a: Data, axis: int | None) -> tuple[Data, int]:
@@ -104,7 +105,7 @@ def cumprod(a: Data, axis: int | None = None) -> Data:
 @stands_in_for(np.diff)
 def diff(a: Data, n: int = 1, axis: int = -1, prepend: Data = None, append: Data = None) -> Data:
     if prepend is not None or append is not None:
-        parts = [gathered(part) for part in (prepend, a, append) if part is not None]
+        parts = [stack_if_nested(part) for part in (prepend, a, append) if part is not None]
         edge = (*np.shape(a)[:axis], 1, *np.shape(a)[axis:][1:])
         dtype = np.result_type(*(x.dtype for x in parts if shape_of(x)), 0.0)
         a = join([x if shape_of(x) else astype(broadcast_to(x, edge), dtype) for x in parts], axis)
@@ -119,14 +120,14 @@ def sort(a: Data, axis: int | None = -1) -> Data:
     return take_along_axis(a, np.argsort(a, axis, kind="stable"), axis)
 
 
-def largest_or_zero(a: Data, axis: Axis, keepdims: bool) -> Data:
+def amax_or_zero(a: Data, axis: Axis, keepdims: bool) -> Data:
     """`max`, but 0 where there is nothing to choose from."""
-    return (largest if count(a, axis) else total)(a, axis, keepdims=keepdims)
+    return (amax if count(a, axis) else sum)(a, axis, keepdims=keepdims)
 
 
 def logsumexp(a: Data, axis: Axis = None, keepdims: bool = False) -> Data:
     """log(sum(exp(a))), without overflow."""
-    top = ops.detach(largest_or_zero(a, axis, keepdims=True))
+    top = ops.detach(amax_or_zero(a, axis, keepdims=True))
     top = ops.where(ops.isfinite(top), top, 0.0)
-    result = ops.log(total(ops.exp(a - top), axis, keepdims=True)) + top
+    result = ops.log(sum(ops.exp(a - top), axis, keepdims=True)) + top
     return result if keepdims else np.squeeze(result, axes_of(a, axis))

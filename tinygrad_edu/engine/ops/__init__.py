@@ -8,15 +8,15 @@ from .activations import (
 from .arithmetic import add, cos, div, exp, log, mul, neg, power, sin, sqrt, sub
 from .layout import (
     Join, Slot, astype, broadcast_to, concatenate, detach, identity, index, reshape, scatter,
-    stack, transpose,
+    scatter_all, stack, transpose,
 )
 from .masks import (
     equal, greater, greater_equal, isfinite, isinf, isnan, keep_zero, less, less_equal,
-    logical_and, logical_not, logical_or, logical_xor, not_equal, weigh, where,
+    logical_and, logical_not, logical_or, logical_xor, not_equal, zero_safe_mul, where,
 )
 from .matrices import cofactors, contract, det, inv, linear, matmul, solve
 from .noise import dropout_mask
-from .reductions import cumsum, largest, mean, norm, prod, smallest, total
+from .reductions import cumsum, max, mean, min, norm, prod, sum
 from .special import (
     absolute, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, cbrt, ceil, clip,
     cosh, expm1, floor, hypot, log1p, log2, log10, logaddexp, maximum, minimum, mod, rint, sign,

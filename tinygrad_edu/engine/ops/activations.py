@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from ..op import Data, built_in
-from .arithmetic import elementwise, exp
-from .masks import weigh, where
-from .reductions import total
+from ..arrays import Data
+from .arithmetic import exp
+from .masks import where, zero_safe_mul
+from .reductions import sum
+from .table import elementwise, reduction
 
 
 def _normal_cdf(x: Data) -> Data:
@@ -20,7 +21,7 @@ def _normal_pdf(x: Data) -> Data:
 
 
 def _leaky_relu_rule(g: Data, out: Data, x: Data, slope: float = 0.01) -> Data:
-    at_kink = min(max(slope, 0.0), 1.0)
+    at_kink = float(np.clip(slope, 0, 1))
     below = g * slope if at_kink == slope else where(x == 0, g * at_kink, g * slope)
     return where(x > 0, g, below)
 
@@ -37,8 +38,8 @@ def _softmax(z: Data, axis: int = -1) -> Data:
 
 def _softmax_rule(g: Data, out: Data, z: Data, axis: int = -1) -> Data:
     # d out_i / d z_j = out_i (δ_ij - out_j)
-    weighted = weigh(g, out)
-    return weighted - weigh(total(weighted, axis=axis, keepdims=True), out)
+    weighted = zero_safe_mul(g, out)
+    return weighted - zero_safe_mul(sum(weighted, axis=axis, keepdims=True), out)
 
 
 def _log_softmax(z: Data, axis: int = -1) -> Data:
@@ -49,35 +50,37 @@ def _log_softmax(z: Data, axis: int = -1) -> Data:
 # fmt: off
 tanh = elementwise("tanh", np.tanh,
     lambda g, out, x: g * (1 - out * out),
-    on_floats=math.tanh)
+    role="activation")
 
 sigmoid = elementwise("sigmoid", lambda x: 1 / (1 + np.exp(-x)),  # 1 / inf is the right 0
     lambda g, out, x: g * (out * (1 - out)),
-    on_floats=lambda x: 1 / (1 + math.exp(-x)))
+    role="activation")
 
 relu = elementwise("relu", lambda x: np.maximum(x, 0.0),
-    lambda g, out, x: weigh(x > 0, g),
-    on_floats=lambda x: 0.0 if x <= 0 else x, kink="0 at 0")
+    lambda g, out, x: zero_safe_mul(x > 0, g),
+    role="activation", kink="0 at 0")
 
 leaky_relu = elementwise("leaky_relu", lambda x, slope=0.01: np.where(x > 0, x, slope * x),
     _leaky_relu_rule,
-    kink="at 0, the slope nearest zero from `slope` to 1")
+    role="activation", kink="at 0, the slope nearest zero from `slope` to 1")
 
 step = elementwise("step", lambda x: np.heaviside(x, 0.0),
-    lambda g, out, x: weigh(0.0, g),
-    kink="0 at the jump; step(0) is 0")
+    lambda g, out, x: zero_safe_mul(0.0, g),
+    role="activation", flat=True, kink="0 at the jump; step(0) is 0")
 
 softplus = elementwise("softplus", lambda x: np.logaddexp(x, 0.0),
-    lambda g, out, x: g * sigmoid(x))
+    lambda g, out, x: g * sigmoid(x),
+    role="activation")
 
 normal_cdf = elementwise("normal_cdf", _normal_cdf,
     lambda g, out, x: g * _normal_pdf(x))
 
-gelu = elementwise("gelu", lambda x: weigh(_normal_cdf(x), x),
-    lambda g, out, x: g * (normal_cdf(x) + weigh(_normal_pdf(x), x)))
+gelu = elementwise("gelu", lambda x: zero_safe_mul(_normal_cdf(x), x),
+    lambda g, out, x: g * (normal_cdf(x) + zero_safe_mul(_normal_pdf(x), x)),
+    role="activation")
 
-softmax = built_in("reduction", "softmax", _softmax, _softmax_rule)
+softmax = reduction("softmax", _softmax, _softmax_rule, role="activation")
 
-log_softmax = built_in("reduction", "log_softmax", _log_softmax,
-    lambda g, out, z, axis=-1: g - weigh(total(g, axis=axis, keepdims=True), exp(out)))
+log_softmax = reduction("log_softmax", _log_softmax,
+    lambda g, out, z, axis=-1: g - zero_safe_mul(sum(g, axis=axis, keepdims=True), exp(out)))
 # fmt: on

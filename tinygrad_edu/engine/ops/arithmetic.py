@@ -1,51 +1,49 @@
 """The table of derivatives for arithmetic and the elementary functions.
 
 A rule reads `lambda g, out, *inputs: g * slope`. That is the chain rule: `g` is the gradient that
-arrived at the output. A rule may read shapes but never data, so masks are ops too.
+arrived at the output. A rule uses only operators and other ops, so it runs on Values too, and that
+is how higher derivatives come about.
 """
 
-import math
 import operator
-from functools import partial
 
 import numpy as np
 
-from ..op import built_in
-from .masks import weigh
-
-elementwise = partial(built_in, "elementwise")
+from ..arrays import raised_to
+from .masks import zero_safe_mul
+from .table import elementwise
 
 # fmt: off
-add = elementwise("add", np.add,
+add = elementwise("add", operator.add,
     lambda g, out, x, y: g,
     lambda g, out, x, y: g,
-    on_floats=operator.add)
+    symbol="+", role="sum", ufunc=np.add)
 
-sub = elementwise("sub", np.subtract,
+sub = elementwise("sub", operator.sub,
     lambda g, out, x, y: g,
     lambda g, out, x, y: -g,
-    on_floats=operator.sub)
+    symbol="-", role="sum", ufunc=np.subtract)
 
-mul = elementwise("mul", np.multiply,
+mul = elementwise("mul", operator.mul,
     lambda g, out, x, y: g * y,
     lambda g, out, x, y: g * x,
-    on_floats=operator.mul)
+    symbol="*", role="product", ufunc=np.multiply)
 
 div = elementwise("div", np.divide,
     lambda g, out, x, y: g / y,
     lambda g, out, x, y: -g * out / y,
-    on_floats=operator.truediv)
+    symbol="/", role="scaling")
 
-# `weigh` multiplies, with 0 × inf = 0: x**0 is flat even at x = 0, and so is 0**y.
-power = elementwise("pow", np.power,
-    lambda g, out, x, y: g * weigh(y, power(x, y - 1)),
-    lambda g, out, x, y: g * weigh(out, log(x)),
-    on_floats=math.pow)
+# In `zero_safe_mul`, 0 × inf is 0. So x**0 is flat even at x = 0, and so is 0**y.
+power = elementwise("pow", raised_to,
+    lambda g, out, x, y: g * zero_safe_mul(y, power(x, y - 1)),
+    lambda g, out, x, y: g * zero_safe_mul(out, log(x)),
+    symbol="**", ufunc=np.power)
 
-neg  = elementwise("neg",  np.negative, lambda g, out, x: -g,            on_floats=operator.neg)
-exp  = elementwise("exp",  np.exp,      lambda g, out, x: g * out,       on_floats=math.exp)
-log  = elementwise("log",  np.log,      lambda g, out, x: g / x,         on_floats=math.log)
-sqrt = elementwise("sqrt", np.sqrt,     lambda g, out, x: g / (2 * out), on_floats=math.sqrt)
-sin  = elementwise("sin",  np.sin,      lambda g, out, x: g * cos(x),    on_floats=math.sin)
-cos  = elementwise("cos",  np.cos,      lambda g, out, x: -g * sin(x),   on_floats=math.cos)
+neg  = elementwise("neg",  np.negative, lambda g, out, x: -g, symbol="-", role="scaling")
+exp  = elementwise("exp",  np.exp,      lambda g, out, x: g * out)
+log  = elementwise("log",  np.log,      lambda g, out, x: g / x)
+sqrt = elementwise("sqrt", np.sqrt,     lambda g, out, x: g / (2 * out), symbol="√")
+sin  = elementwise("sin",  np.sin,      lambda g, out, x: g * cos(x))
+cos  = elementwise("cos",  np.cos,      lambda g, out, x: -g * sin(x))
 # fmt: on

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from enum import Enum
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from ..numbers import holds_values, shape_of
-from ..op import Data, Op, Operand, Params, built_in
-
-layout = partial(built_in, "layout")
+from ..advice import joining
+from ..arrays import Data, Params, freeze, is_writable, shape_of
+from ..op import Op, Operand
+from .table import layout
 
 
 class Slot(Enum):
@@ -45,17 +44,51 @@ def _scatter(x: Data, *arrays: Data, key: tuple[Any, ...], shape: tuple[int, ...
     return out
 
 
-class Join(Op):
-    """Takes any number of inputs, so its one rule is `rule(g, i, **params)`."""
+def _scatter_all(
+    *inputs: Data, keys: tuple[Any, ...], starts: tuple[int, ...], shape: tuple[int, ...]
+) -> Data:
+    """Several scatters into one array. The index arrays of piece `i` start at `starts[i]`."""
+    out = np.zeros(shape, np.result_type(inputs[0]))
+    for i, key in enumerate(keys):
+        if arrays := inputs[starts[i] : starts[i + 1]]:
+            np.add.at(out, _filled(key, arrays), inputs[i])
+        else:
+            out[key] += inputs[i]
+    return out
 
-    def differentiable(self, n_inputs: int) -> Sequence[int]:
-        return range(n_inputs)
+
+def _scatter_all_rule(g: Data, i: int, inputs: Sequence[Data], **params: Any) -> Data:
+    starts = params["starts"]
+    return index(g, *inputs[starts[i] : starts[i + 1]], key=params["keys"][i])
+
+
+class Join(Op):
+    """Takes any number of inputs, so its one rule is `rule(g, i, inputs, **params)`."""
 
     def has_rule(self, i: int) -> bool:
         return True
 
     def run_rule(self, i: int, g: Data, out: Data, inputs: Sequence[Data], params: Params) -> Data:
-        return super().run_rule(0, g, i, (), params)
+        rule: Any = self.rules[0]
+        return rule(g, i, inputs, **params)
+
+
+class Indexed(Op):
+    """Takes a tensor and then any number of index arrays, which have no gradient."""
+
+    def has_rule(self, i: int) -> bool:
+        return i == 0
+
+
+class Lookup(Indexed):
+    """Its rule needs only the tensor's shape, so it copies the slice and not the whole tensor."""
+
+    def save(self, inputs: Sequence[Any]) -> tuple[Data, ...]:
+        return (inputs[0].raw, *super().save(inputs[1:]))
+
+    def run_forward(self, numbers: Sequence[Data], params: Params) -> Data:
+        out = super().run_forward(numbers, params)
+        return freeze(np.array(out)) if is_writable(numbers[0]) else out
 
 
 def _stack(*parts: Data, axis: int) -> Data:
@@ -68,33 +101,43 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
 
 
 # fmt: off
-identity = layout("identity", lambda x: x, lambda g, out, x: g)
+identity = layout("identity", lambda x: x, lambda g, out, x: g, role="bookkeeping")
 
-detach = layout("detach", lambda x: x, None)
+detach = layout("detach", lambda x: x, None, role="cut")
 
 astype = layout("astype", lambda x, dtype: np.asarray(x).astype(dtype),
-    lambda g, out, x, dtype: g)  # the walk casts every gradient to its input's dtype
+    lambda g, out, x, dtype: g,  # `unbroadcast` casts every gradient to its input's dtype
+    role="bookkeeping")
 
 reshape = layout("reshape", lambda x, shape: np.asarray(x).reshape(shape),
-    lambda g, out, x, shape: reshape(g, shape=shape_of(x)))
+    lambda g, out, x, shape: reshape(g, shape=shape_of(x)),
+    role="bookkeeping")
 
 transpose = layout("transpose", lambda x, axes: np.asarray(x).transpose(axes),
-    lambda g, out, x, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes))))))
+    lambda g, out, x, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes))))),
+    symbol=".T")
 
 broadcast_to = layout("broadcast_to", lambda x, shape: np.broadcast_to(x, shape),
-    lambda g, out, x, shape: g)  # the walk sums over every broadcast
+    lambda g, out, x, shape: g,  # `unbroadcast` sums over every broadcast
+    role="bookkeeping")
 
 index = layout("index", lambda x, *arrays, key: np.asarray(x)[_filled(key, arrays)],
-    lambda g, out, x, *arrays, key: scatter(g, *arrays, key=key, shape=shape_of(x)))
+    lambda g, out, x, *arrays, key: scatter(g, *arrays, key=key, shape=shape_of(x)),
+    cls=Lookup, role="lookup")
 
 scatter = layout("scatter", _scatter,
-    lambda g, out, x, *arrays, key, shape: index(g, *arrays, key=key))
+    lambda g, out, x, *arrays, key, shape: index(g, *arrays, key=key),
+    cls=Indexed)
+
+scatter_all = layout("scatter_all", _scatter_all, _scatter_all_rule, cls=Join)
 
 stack = layout("stack", _stack,
-    lambda g, i, axis: index(g, key=along(axis, i)), cls=Join)
+    lambda g, i, parts, axis: index(g, key=along(axis, i)),
+    cls=Join, advice=joining)
 
 concatenate = layout("concatenate", lambda *parts, axis, cuts: np.concatenate(parts, axis),
-    lambda g, i, axis, cuts: index(g, key=along(axis, slice(cuts[i], cuts[i + 1]))), cls=Join)
+    lambda g, i, parts, axis, cuts: index(g, key=along(axis, slice(cuts[i], cuts[i + 1]))),
+    cls=Join, advice=joining)
 # fmt: on
 
 
@@ -138,16 +181,3 @@ def swap_last(x: Data) -> Data:
     """Transpose each matrix of a batch."""
     n = len(shape_of(x))
     return transpose(x, axes=(*range(n - 2), n - 1, n - 2))
-
-
-def gathered(given: Any) -> Data:
-    """A Value as it is, a nested list of Values stacked into one, anything else as numbers."""
-    if isinstance(given, Operand | float):
-        return given
-    if isinstance(given, int):
-        return given if isinstance(given, bool) else float(given)
-    if not holds_values(given):
-        return np.asarray(given)
-    if isinstance(given, np.ndarray):
-        return gathered(given.tolist())
-    return stack(*map(gathered, given), axis=0)

@@ -1,35 +1,33 @@
 """Comparisons, and the ops that let a mask or a zero switch a path off."""
 
 import math
-from functools import partial
 
 import numpy as np
 
-from ..op import Data, built_in
+from ..arrays import Data
+from .table import elementwise, logical
 
-logical = partial(built_in, "logical")
-
-less = logical("less", np.less, None, None)
-less_equal = logical("less_equal", np.less_equal, None, None)
-greater = logical("greater", np.greater, None, None)
-greater_equal = logical("greater_equal", np.greater_equal, None, None)
-equal = logical("equal", np.equal, None, None)
-not_equal = logical("not_equal", np.not_equal, None, None)
-logical_and = logical("logical_and", np.logical_and, None, None)
-logical_or = logical("logical_or", np.logical_or, None, None)
+less = logical("less", np.less, None, None, symbol="<")
+less_equal = logical("less_equal", np.less_equal, None, None, symbol="<=")
+greater = logical("greater", np.greater, None, None, symbol=">")
+greater_equal = logical("greater_equal", np.greater_equal, None, None, symbol=">=")
+equal = logical("equal", np.equal, None, None, symbol="==")
+not_equal = logical("not_equal", np.not_equal, None, None, symbol="!=")
+logical_and = logical("logical_and", np.logical_and, None, None, symbol="&")
+logical_or = logical("logical_or", np.logical_or, None, None, symbol="|")
 logical_xor = logical("logical_xor", np.logical_xor, None, None)
 logical_not = logical("logical_not", np.logical_not, None)
 isnan = logical("isnan", np.isnan, None)
 isinf = logical("isinf", np.isinf, None)
 isfinite = logical("isfinite", np.isfinite, None)
 
-where = built_in(
-    "elementwise",
+where = elementwise(
     "where",
     np.where,
     None,
     lambda g, out, mask, x, y: where(mask, g, 0.0),
     lambda g, out, mask, x, y: where(mask, 0.0, g),
+    role="choice",
 )
 
 
@@ -43,19 +41,19 @@ def _keep_zero(g: Data, product: Data) -> Data:
 
 
 # Only a nan is replaced. An ordinary zero keeps its slope, which second derivatives need.
-keep_zero = built_in(
-    "elementwise",
+keep_zero = elementwise(
     "keep_zero",
     _keep_zero,
     None,
     lambda g, out, zero, product: where(isnan(product) & (zero == 0), 0.0, g),
+    role="bookkeeping",
 )
 
 # A product in which a weight of zero wins, even against inf or nan.
-weigh = built_in(
-    "elementwise",
-    "weigh",
+zero_safe_mul = elementwise(
+    "zero_safe_mul",
     lambda weight, x: _keep_zero(weight, weight * x),
     lambda g, out, weight, x: g * x,
-    lambda g, out, weight, x: weigh(weight, g),
+    lambda g, out, weight, x: zero_safe_mul(weight, g),
+    role="product",
 )

@@ -1,17 +1,16 @@
 """Linear algebra."""
 
 import math
-from functools import partial
 
 import numpy as np
 
-from ..numbers import shape_of
-from ..op import Data, built_in
-from .layout import reshape, swap_last
+from ..advice import multiplying
+from ..arrays import Data, shape_of
+from .arithmetic import add
+from .layout import reshape, swap_last, transpose
 from .masks import where
-from .reductions import total
-
-matrix = partial(built_in, "matrix")
+from .reductions import sum
+from .table import matrix
 
 
 def _column(v: Data) -> Data:
@@ -44,11 +43,26 @@ def _as_rows(x: Data) -> Data:
     return x if x.ndim == 2 else reshape(x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-matmul = matrix("matmul", np.matmul, _matmul_left, _matmul_right)
+matmul = matrix(
+    "matmul",
+    np.matmul,
+    _matmul_left,
+    _matmul_right,
+    symbol="@",
+    role="matrix product",
+    # In x @ w each column of w is a unit. In w @ x each row is, and the examples are columns.
+    unit_axes=lambda i, ndims: (1, -1) if i == 1 else (0, -2 if ndims[1] > 1 else -1),
+    advice=multiplying,
+)
 
 
 def _times(x: Data, w: Data) -> Data:
     return x.dot(w) if x.ndim <= 2 else x @ w  # the same product; dot starts sooner
+
+
+def _linear_expansion(x: Data, w: Data, b: Data = None) -> Data:
+    product = matmul(x, transpose(w, axes=(1, 0)))
+    return product if b is None else add(product, b)
 
 
 # A layer's weighted sums as one op: x @ w.T + b, with w of shape (out, in).
@@ -58,6 +72,9 @@ linear = matrix(
     lambda g, out, x, w, b=None: _times(g, w),
     lambda g, out, x, w, b=None: g.T.dot(x) if g.ndim == 2 else _as_rows(g).T @ _as_rows(x),
     lambda g, out, x, w, b: g,
+    role="matrix product",
+    expansion=_linear_expansion,
+    unit_axes=lambda i, ndims: (0, -1 if i == 1 else -2),
 )
 
 
@@ -73,6 +90,7 @@ contract = matrix(
     _contract,
     lambda g, out, a, b, left, right, result: contract(g, b, left=result, right=right, result=left),
     lambda g, out, a, b, left, right, result: contract(a, g, left=left, right=result, result=right),
+    role="matrix product",
 )
 
 inv = matrix("inv", np.linalg.inv, lambda g, out, a: -swap_last(out) @ g @ swap_last(out))
@@ -99,7 +117,7 @@ def _cofactors_rule(g: Data, out: Data, a: Data) -> Data:
     # det is linear in each row, so sum(g * cofactors(a)) = Σ_j det(a with row j taken from g).
     row_j = np.eye(a.shape[-1], dtype=bool)[:, :, None]
     swapped = where(row_j, g[..., None, :, :], a[..., None, :, :])
-    return total(where(row_j, 0.0, cofactors(swapped)), axis=-3)
+    return sum(where(row_j, 0.0, cofactors(swapped)), axis=-3)
 
 
 cofactors = matrix("cofactors", _cofactors, _cofactors_rule)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from ..numbers import shape_of
-from ..op import Data, built_in
+from ..arrays import Data, Params, freeze, shape_of
+from ..op import Op
+from .table import built_in
 
 _states_found: ContextVar[tuple[dict[np.random.Generator, Any], ...]] = ContextVar(
     "states_found", default=()
@@ -38,4 +39,9 @@ def _dropout_mask(x: Data, rate: float, rng: np.random.Generator) -> Data:
     return np.asarray(kept, np.result_type(x, 0.0)) / (1 - rate)
 
 
-dropout_mask = built_in("random", "dropout_mask", _dropout_mask, None)
+class _Noise(Op):
+    def run_forward(self, numbers: Sequence[Data], params: Params) -> Data:
+        return freeze(self.forward(*numbers, **params))  # in the caller's context, which it reads
+
+
+dropout_mask = built_in("random", "dropout_mask", _dropout_mask, None, cls=_Noise)

@@ -1,20 +1,19 @@
 """Ops that combine elements along axes. Each rule spreads the gradient back over them."""
 
 import math
-from functools import partial
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..numbers import shape_of
-from ..op import Data, built_in
+from ...support import norms
+from ..arrays import Data, shape_of
 from .layout import along, broadcast_to, index, join, reshape, transpose
-from .masks import isnan, weigh, where
+from .masks import isnan, where, zero_safe_mul
+from .table import reduction
 
 Axis: TypeAlias = int | tuple[int, ...] | None
-
-reduction = partial(built_in, "reduction")
 
 
 def axes_of(x: Data, axis: Axis) -> tuple[int, ...]:
@@ -37,7 +36,14 @@ def _lined_up(y: Data, x: Data, axis: Axis, keepdims: bool) -> Data:
 
 
 def _sum(x: Data, axis: Axis = None, keepdims: Data = False) -> Data:
+    if axis == 0 and not keepdims and type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind == "f":
+        return _ones(len(x), x.dtype).dot(x)  # a bias's gradient; a product is the quickest way
     return np.add.reduce(x, axis, keepdims=keepdims)
+
+
+@lru_cache(maxsize=16)
+def _ones(n: int, dtype: Data) -> Data:
+    return np.ones(n, dtype)
 
 
 def _sum_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
@@ -51,26 +57,19 @@ def _mean(x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
 
 
 def _mean_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
-    return _sum_rule(g / max(count(x, axis), 1), out, x, axis, keepdims)
+    return _sum_rule(g / (count(x, axis) or 1), out, x, axis, keepdims)
 
 
 def _extreme_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
     winners = (x == _lined_up(out, x, axis, keepdims)) | isnan(x)
-    ties = total(winners, axis=axis, keepdims=True)
+    ties = sum(winners, axis=axis, keepdims=True)
     return where(winners, _lined_up(g, x, axis, keepdims) / ties, 0.0)
-
-
-def _norm(x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
-    # In units of a power of two near the largest element, so that no square overflows or vanishes.
-    _, unit = np.frexp(np.max(np.abs(x), axis=axis, keepdims=True, initial=0))
-    length = np.ldexp(np.sqrt(_sum(np.ldexp(x, -unit) ** 2, axis, True)), unit)
-    return length if keepdims else np.squeeze(length, axis)
 
 
 def _norm_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool = False) -> Data:
     length = _lined_up(out, x, axis, keepdims)
     slope = x / where(length == 0, 1.0, length)
-    return where(length == 0, 0.0, weigh(_lined_up(g, x, axis, keepdims), slope))
+    return where(length == 0, 0.0, zero_safe_mul(_lined_up(g, x, axis, keepdims), slope))
 
 
 def running_product(x: Data, axis: int) -> Data:
@@ -98,7 +97,7 @@ def _prod_rule(g: Data, out: Data, x: Data, axis: Axis = None, keepdims: bool = 
     after = running_product(join([first, rows[..., :0:-1]], -1), -1)[..., ::-1]
     others = reshape(before * after, shape=shape_of(moved))
     others = transpose(others, axes=tuple(map(order.index, range(len(order)))))
-    return weigh(_lined_up(g, x, axis, keepdims), others)
+    return zero_safe_mul(_lined_up(g, x, axis, keepdims), others)
 
 
 def _cumsum_rule(g: Data, out: Data, x: Data, axis: int) -> Data:
@@ -107,10 +106,12 @@ def _cumsum_rule(g: Data, out: Data, x: Data, axis: int) -> Data:
     return index(cumsum(index(g, key=backwards), axis=axis), key=backwards)
 
 
-total = reduction("sum", _sum, _sum_rule)
-mean = reduction("mean", _mean, _mean_rule)
-largest = reduction("max", np.max, _extreme_rule, kink="ties share equally")
-smallest = reduction("min", np.min, _extreme_rule, kink="ties share equally")
+sum = reduction("sum", _sum, _sum_rule, role="total")
+mean = reduction("mean", _mean, _mean_rule, role="total")
+max = reduction("max", np.max, _extreme_rule, kink="ties share equally")
+min = reduction("min", np.min, _extreme_rule, kink="ties share equally")
 prod = reduction("prod", np.prod, _prod_rule)
-norm = reduction("norm", _norm, _norm_rule, kink="0 at the origin, and so `std` of equal numbers")
+norm = reduction(
+    "norm", norms.norm, _norm_rule, kink="0 at the origin, and so `std` of equal numbers"
+)
 cumsum = reduction("cumsum", np.cumsum, _cumsum_rule)

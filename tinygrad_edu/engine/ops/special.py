@@ -4,23 +4,27 @@ import math
 
 import numpy as np
 
-from ..op import Data, Op
+from ..arrays import Data
+from ..op import Op
 from .activations import sigmoid
-from .arithmetic import elementwise, exp, sqrt
-from .masks import weigh, where
+from .arithmetic import div, exp, sqrt
+from .masks import where, zero_safe_mul
+from .table import elementwise
 
 
 def _flat(name: str) -> Op:
     """A staircase: flat wherever it has a slope at all."""
     forward = getattr(np, name)
-    return elementwise(name, forward, lambda g, out, x: weigh(0.0, g), kink="0 at a jump")
+    return elementwise(
+        name, forward, lambda g, out, x: zero_safe_mul(0.0, g), flat=True, kink="0 at a jump"
+    )
 
 
 def _to_winner(g: Data, wins: Data, ties: Data) -> Data:
     return where(wins, g, where(ties, g / 2, 0.0))
 
 
-def _share_of_length(x: Data, length: Data) -> Data:
+def _over_length(x: Data, length: Data) -> Data:
     return x / where(length == 0, 1.0, length)
 
 
@@ -43,8 +47,8 @@ expm1   = elementwise("expm1",   np.expm1,   lambda g, out, x: g * exp(x))
 cbrt    = elementwise("cbrt",    np.cbrt,    lambda g, out, x: g / (3 * out * out))
 
 absolute = elementwise("abs", np.abs,
-    lambda g, out, x: weigh(sign(x), g),
-    on_floats=abs, kink="0 at 0")
+    lambda g, out, x: zero_safe_mul(sign(x), g),
+    kink="0 at 0")
 
 maximum = elementwise("maximum", np.maximum,
     lambda g, out, x, y: _to_winner(g, x > y, x == y),
@@ -63,8 +67,8 @@ clip = elementwise("clip", np.clip,
     kink="0 at a bound")
 
 hypot = elementwise("hypot", np.hypot,
-    lambda g, out, x, y: weigh(_share_of_length(x, out), g),
-    lambda g, out, x, y: weigh(_share_of_length(y, out), g),
+    lambda g, out, x, y: zero_safe_mul(_over_length(x, out), g),
+    lambda g, out, x, y: zero_safe_mul(_over_length(y, out), g),
     kink="0 at the origin")
 
 arctan2 = elementwise("arctan2", np.arctan2,
@@ -77,6 +81,6 @@ logaddexp = elementwise("logaddexp", np.logaddexp,
 
 mod = elementwise("mod", np.mod,
     lambda g, out, x, y: g,
-    lambda g, out, x, y: -g * rint((x - out) / y),
+    lambda g, out, x, y: -g * rint(div(x - out, y)),
     kink="at a jump, the slope of the piece it lies on")
 # fmt: on

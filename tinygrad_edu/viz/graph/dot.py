@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import graphviz
 
+from ...engine.graph import passes_back
 from ...engine.mode import ModuleCall
 from .. import style
 from ..style import LogScale
@@ -151,6 +152,6 @@ def _tooltip(scene: Scene, box: Box) -> str:
 def _arrow_look(arrow: Arrow, scale: LogScale) -> dict[str, str]:
     size = arrow.size
     if size is None:
-        carries = any(node.passes_to(i, node.inputs[i]) for node, i in arrow.uses)
+        carries = any(passes_back(node, i) for node, i in arrow.uses)
         return {"color": style.OP_LINE, "style": "solid" if carries else "dashed"}
     return {"color": scale.colour(size), "penwidth": str(scale.width(size))}

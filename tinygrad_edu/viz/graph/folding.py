@@ -8,9 +8,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ...analysis.names import Names
+from ...engine.provenance import is_declared, made_by
 from ...engine.value import Value
 from ...nn import Module
+from ...structure.names import Names
 from .opening import with_open
 from .parts import Part
 
@@ -29,7 +30,7 @@ def kind_of(node: Value) -> Kind:
         return "op"
     if node.requires_grad:
         return "parameter"
-    is_plain_number = not node.shape and not node.declared and node.made_by is None
+    is_plain_number = not node.shape and not is_declared(node) and made_by(node) is None
     return "constant" if is_plain_number else "input"
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...engine.op import Data
+from ...engine.arrays import Data
+from ...support.norms import joint_length
 from ...support.text import counted, number, shape_text
 from ..style import ALARM, GRADIENT, INK, MUTED, dot_html, printable, shortened
 from .folding import Box
-from .scene import Arrow, Scene, joint_length
+from .scene import Arrow, Scene
 
 TEXT_SIZE, SMALL_SIZE = 12, 11  # points; at these sizes Graphviz measures text as browsers set it
 _CHARACTER = 0.54  # the usual width of one, as a share of the font size

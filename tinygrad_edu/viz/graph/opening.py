@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from ...analysis.names import Names, calls_of
 from ...engine.value import Value
 from ...nn import Module
+from ...structure.names import Names, calls_of
 from .parts import Part
 
 

@@ -12,14 +12,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, pairwise
 
-from ...analysis.names import Names, calls_of
-from ...engine import ops
 from ...engine.mode import ModuleCall
 from ...engine.value import Value
+from ...structure.names import Names, calls_of
 
-_WEIGHTED_SUMS = {
-    ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.total, ops.mean, ops.matmul, ops.linear,
-}  # fmt: skip
+_WEIGHTED_SUMS = ("sum", "product", "scaling", "total", "matrix product")  # roles of ops
 
 
 @dataclass(eq=False)
@@ -140,7 +137,7 @@ def _by_stage(members: list[Value]) -> dict[Value, Hashable]:
     after: dict[Value, int] = {}
     for op in members:
         stages[op] = stage = max([after.get(source, 0) for source in op.inputs])
-        linear = op.op in _WEIGHTED_SUMS or (op.op is not None and op.op.kind == "layout")
+        linear = op.op is not None and (op.op.role in _WEIGHTED_SUMS or op.op.kind == "layout")
         after[op] = stage + (not linear)
     return stages
 

@@ -10,15 +10,16 @@ from itertools import count
 
 import numpy as np
 
-from ...analysis.formula import Formula, forward_formula, literal, symbol
-from ...analysis.names import Names
-from ...engine import ops
-from ...engine.graph import BackwardPass, Edge, nodes_of
-from ...engine.op import Data
-from ...engine.shares import share_of, with_slices
+from ...engine.arrays import Data
+from ...engine.graph import nodes_of, passes_back
+from ...engine.provenance import is_declared
+from ...engine.slices import scatter_together
 from ...engine.value import Value
 from ...nn import Module
-from ...support.norms import length
+from ...structure.backward_pass import BackwardPass, Edge, contribution, saved_numbers
+from ...structure.formula import Formula, forward_formula, literal, symbol
+from ...structure.names import Names
+from ...support.norms import joint_length, length
 from ..style import printable, shortened
 from .folding import Box, Target, fold, kind_of
 
@@ -45,10 +46,6 @@ class Arrow:
     @property
     def size(self) -> float | None:
         return joint_length(self.flow.values()) if self.flow else None
-
-
-def joint_length(parts: Iterable[Data]) -> float:
-    return length([part if type(part) is float else length(part) for part in parts])
 
 
 class Scene:
@@ -95,9 +92,7 @@ class Scene:
             with np.errstate(all="ignore"):
                 self._measure(arrow)
         self.boxes = self._in_running_order(boxes)
-        uses = [use for arrow in self.arrows if arrow.source.kind != "op" for use in arrow.uses]
-        uses.sort(key=lambda use: -use[0].serial)
-        self._seen = {user.inputs[i]: user.seen[i] for user, i in uses}
+        self._saved = saved_numbers(self.nodes)
         self._results: dict[Box, list[Value]] = {}
         self._made_up = self._made_up_names()
 
@@ -121,19 +116,21 @@ class Scene:
         slices: dict[Value, list[tuple[Value, Data]]] = {}
         for node, i in arrow.uses:
             source, g = node.inputs[i], self.grads.get(node)
-            if not node.passes_to(i, source):
+            if not passes_back(node, i):
                 continue
             if arrow.is_one_edge and (g is not None or not node.shape):
                 arrow.local = _local(node, i)
             if g is None:
                 continue
-            if node.op is ops.index:  # all at once, since each alone would fill a whole array
+            if (
+                node.op is not None and node.op.picks_elements
+            ):  # all at once, since each alone would fill a whole array
                 slices.setdefault(source, []).append((node, g))
                 continue
-            share = share_of(node, i, g)
+            share = contribution(node, i, g)
             flow[source] = flow[source] + share if source in flow else share
         for source, taken in slices.items():
-            flow[source] = with_slices(flow.get(source), taken)
+            flow[source] = flow.get(source, 0.0) + scatter_together(taken)
 
     def _in_running_order(self, boxes: list[Box]) -> list[Box]:
         """Each box after those it uses. Folded boxes can feed each other; such a loop is cut."""
@@ -162,7 +159,7 @@ class Scene:
         taken = {self.names.of(node) for node in shown}
         free = (f"v{n}" for n in count(1) if f"v{n}" not in taken)
         nameless = [node for node in shown if not self.names.of(node)]
-        made_up = {node: next(free) for node in nameless if node.inputs or node.declared}
+        made_up = {node: next(free) for node in nameless if node.inputs or is_declared(node)}
         arrays = [x for x in nameless if x not in made_up and kind_of(x) != "constant"]
         if arrays[1:] or "data" in taken:
             numbered = (f"data{n}" for n in count(1) if f"data{n}" not in taken)
@@ -175,7 +172,7 @@ class Scene:
             return shortened(printable(given), 48)
         if kind_of(node) == "constant":
             return literal(node.raw).text
-        return _HIDDEN.text if node.inputs or node.declared else "data"
+        return _HIDDEN.text if node.inputs or is_declared(node) else "data"
 
     def term(self, node: Value, user: Value) -> Formula:
         """What stands for `node` in a formula of `user`. A module's own path goes unsaid."""
@@ -198,7 +195,7 @@ class Scene:
 
     def data(self, node: Value) -> Data:
         """The numbers that the forward pass saw, even of a leaf that has changed since."""
-        return self._seen.get(node, node.raw)
+        return self._saved.get(node, node.raw)
 
     def results(self, box: Box) -> list[Value]:
         """The nodes of `box` that other boxes use."""

@@ -8,11 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from ...analysis.flow.layers import Array, FoundLayer
-from ...analysis.flow.measure import flat_outputs, gradient_at, layer_names
-from ...engine import ops
+from ...analysis.flow.measure import flat_outputs
 from ...engine.graph import nodes_of
 from ...engine.value import Value
+from ...structure.dense import Array, DenseLayer
 from ...support.norms import length
 from ...support.text import shape_text
 from .run import Run
@@ -59,17 +58,17 @@ def read_network(passes: Run) -> Network:
         notes.append("These are the parameters. Pass an example to see how they are connected.")
         return Network(name, model.n_parameters(), columns, None, 0, notes)
 
-    inputs = inputs_of(layers[0])
+    inputs = layers[0].inputs
     is_lookup = layers[0].sites[0].is_lookup
     n_in = layers[0].sites[0].weights[0].shape[0] if is_lookup else inputs.shape[1]
     shown = inputs if passes.has_example and not is_lookup else None
     columns = [Column("items" if is_lookup else "input", n_in, kind="input", outputs=shown)]
-    named = zip(layers, layer_names(layers, model), _sources(passes), strict=True)
+    named = zip(layers, [x.name for x in layers], _sources(passes), strict=True)
     with np.errstate(all="ignore"):
         columns += [_column(passes, *each) for each in named]
     for i, (layer, column) in enumerate(zip(layers, columns[1:], strict=True)):
         before = inputs if i == 0 else layers[i - 1].table(lambda site: site.out.raw)
-        if column.sources == [i] and np.array_equal(inputs_of(layer), before, equal_nan=True):
+        if column.sources == [i] and np.array_equal(layer.inputs, before, equal_nan=True):
             _add_weights(passes, layer, column, columns[i].units)
 
     drawn = set(passes.nodes)
@@ -78,23 +77,6 @@ def read_network(passes: Run) -> Network:
         notes.append(f"Not used, and not drawn: {', '.join(unused[:3])}{more}.")
     examples = 0 if columns[-1].outputs is None else len(columns[-1].outputs)
     return Network(name, model.n_parameters(), columns, passes.loss, examples, notes)
-
-
-def inputs_of(layer: FoundLayer) -> Array:
-    """What the layer's first units multiply: a row for each example, a column for each input."""
-    if layer.sites[0].is_lookup:
-        return np.zeros((0, 0))
-
-    def rows(node: Value, i: int) -> Array:
-        x = np.asarray(node.seen[1 - i], np.float64)
-        if node.op is ops.matmul and i == 0 and x.ndim > 1:  # as in w @ x, with examples as columns
-            x = np.swapaxes(x, -1, -2)
-        return x.reshape(-1, x.shape[-1] if x.shape and node.inputs[i].shape else 1)
-
-    calls = [[rows(node, i) for node, i in site.products] for site in layer.units[0]]
-    if any(len({len(part) for part in parts}) > 1 for parts in calls):
-        calls = [parts[:1] for parts in calls]
-    return np.vstack([np.hstack(parts) for parts in calls])
 
 
 def _sources(passes: Run) -> list[list[int]]:
@@ -111,7 +93,7 @@ def _sources(passes: Run) -> list[list[int]]:
     return sources
 
 
-def _column(passes: Run, layer: FoundLayer, name: str, sources: list[int]) -> Column:
+def _column(passes: Run, layer: DenseLayer, name: str, sources: list[int]) -> Column:
     outputs = layer.table(lambda site: site.out.raw)
     weights = [w for calls in layer.units for w in calls[0].weights]
     shapes = " + ".join(shape_text(w.shape) for w in weights if w.shape)
@@ -121,7 +103,7 @@ def _column(passes: Run, layer: FoundLayer, name: str, sources: list[int]) -> Co
     behind_weights = {node for w in weights for node in nodes_of(w)}
     column.grad_size = _size(passes, [p for p in layer.parameters if p in behind_weights])
     if (record := passes.record) is not None:
-        column.blames = layer.table(lambda site: gradient_at(site.z, record))
+        column.blames = layer.table(lambda site: record.gradient(site.z))
     if passes.has_example:
         off, saturated = flat_outputs(layer)
         column.outputs = outputs
@@ -134,7 +116,7 @@ def _column(passes: Run, layer: FoundLayer, name: str, sources: list[int]) -> Co
     return column
 
 
-def _add_weights(passes: Run, layer: FoundLayer, column: Column, n_in: int) -> None:
+def _add_weights(passes: Run, layer: DenseLayer, column: Column, n_in: int) -> None:
     parts = [calls[0].unit_weights() for calls in layer.units]
     n_biases = {len(calls[0].biases) for calls in layer.units}
     if n_biases not in ({0}, {1}):
@@ -152,7 +134,7 @@ def _add_weights(passes: Run, layer: FoundLayer, column: Column, n_in: int) -> N
             column.bias_grads = joined if joined.size == column.units else None
 
 
-def _weight_grads(passes: Run, layer: FoundLayer) -> Array | None:
+def _weight_grads(passes: Run, layer: DenseLayer) -> Array | None:
     units = []
     for site, *_ in layer.units:
         rows = site.by_unit([_gradient(passes, w) for w in site.weights])

@@ -10,13 +10,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ... import nn
-from ...analysis.flow.layers import FoundLayer, find_layers
 from ...engine import ops
-from ...engine.graph import BackwardPass, nodes_of
+from ...engine.arrays import Data
+from ...engine.graph import nodes_of
 from ...engine.mode import switched
-from ...engine.op import Data
 from ...engine.ops.noise import rewinding_noise
+from ...engine.provenance import made_by
 from ...engine.value import Value, as_value
+from ...structure import Structure
+from ...structure.backward_pass import BackwardPass
+from ...structure.dense import DenseLayer
 
 Loss: TypeAlias = Value | Callable[[Value, Any], Value] | None
 
@@ -25,7 +28,7 @@ Loss: TypeAlias = Value | Callable[[Value, Any], Value] | None
 class Run:
     model: nn.Module
     nodes: list[Value]
-    layers: list[FoundLayer]
+    layers: list[DenseLayer]
     has_example: bool  # if not, zeros went in just to find the layers
     record: BackwardPass | None = None  # the pass that gives the blames
     loss: tuple[str, float] | None = None  # its name and value
@@ -47,21 +50,21 @@ def run(model: nn.Module, example: Any, target: Any, loss: Loss) -> Run:
     with _quietly(model):
         if example is None:
             nodes = _traced_on_zeros(model)
-            return Run(model, nodes, find_layers(nodes, model), has_example=False)
+            return Run(model, nodes, Structure(nodes, model).layers, has_example=False)
         output = model(example)
         if target is not None or loss is not None:
             loss = loss or _usual_loss(as_value(output), target)
             name = getattr(loss, "__name__", "")
             return _from_loss(model, loss(output, target), name if name.isidentifier() else "loss")
     nodes = _nodes(output)
-    passes = Run(model, nodes, find_layers(nodes, model), has_example=True)
+    passes = Run(model, nodes, Structure(nodes, model).layers, has_example=True)
     passes.record = _last_backward_pass(passes)
     return passes
 
 
 def _from_loss(model: nn.Module, loss: Value, name: str) -> Run:
     record = BackwardPass(loss)
-    layers = find_layers(record.nodes, model)
+    layers = Structure(record.nodes, model).layers
     if not {p for _, p in model.named_state()}.intersection(record.nodes):
         raise ValueError("this loss was not computed from the model, or was made under no_grad()")
     return Run(model, record.nodes, layers, True, record, (name, float(np.sum(loss.raw))))
@@ -111,7 +114,7 @@ def _usual_loss(output: Value, target: Any) -> Callable[[Value, Any], Value]:
         return nn.mse
 
     def cross_entropy(output: Value, target: Any) -> Value:
-        return nn.cross_entropy(output, target, probabilities=output.made_by is ops.softmax)
+        return nn.cross_entropy(output, target, probabilities=made_by(output) is ops.softmax)
 
     return cross_entropy
 
@@ -126,7 +129,7 @@ def _last_backward_pass(passes: Run) -> BackwardPass | None:
         return None
     site = passes.layers[-1].sites[0]
     (product, i), z = site.products[0], site.z
-    weights, x = product.inputs[i], np.ravel(product.seen[1 - i])
+    weights, x = product.inputs[i], np.ravel(product.saved[1 - i])
     if site.biases and site.biases[0].has_grad and site.biases[0].size == z.size:
         blame = site.biases[0].raw_grad
     elif weights.has_grad and weights.size == z.size * x.size and x.any():

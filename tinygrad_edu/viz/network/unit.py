@@ -7,12 +7,10 @@ from operator import add
 
 import numpy as np
 
-from ...analysis.flow.measure import gradient_at
 from ...engine.mode import switched
 from ...engine.value import Value
 from ..graph import draw_graph
 from ..picture import Diagram
-from .columns import inputs_of
 from .run import Run
 
 _MOST_INPUTS = 10_000
@@ -31,7 +29,7 @@ def draw_unit(passes: Run, layer: int, unit: int) -> Diagram:
         raise ValueError(f"layer {layer} is not made of perceptrons that each work on their own")
     if not -len(rows) <= unit < len(rows):
         raise IndexError(f"layer {layer} has {len(rows)} units, so there is no unit {unit}")
-    (site, row), examples = rows[unit], inputs_of(found)
+    (site, row), examples = rows[unit], found.inputs
     if len(examples) != 1:
         raise ValueError(f"a unit's ops are drawn for one example, not for {len(examples)}")
     n = examples.shape[1]
@@ -50,7 +48,7 @@ def draw_unit(passes: Run, layer: int, unit: int) -> Diagram:
     if record is None:
         out.backward()
     elif site.out in record.grads:
-        out.backward(found.table(lambda site: gradient_at(site.out, record))[0, unit])
+        out.backward(found.table(lambda site: record.gradient(site.out))[0, unit])
     else:  # the record starts at the last layer's weighted sums
-        z.backward(np.ravel(found.table(lambda site: gradient_at(site.z, record)))[unit])
+        z.backward(np.ravel(found.table(lambda site: record.gradient(site.z)))[unit])
     return draw_graph(out)

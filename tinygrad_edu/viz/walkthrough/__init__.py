@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.graph import BackwardPass
-from ...engine.numbers import to_floats
+from ...engine.conversion import to_floats
 from ...engine.value import Value, as_value
+from ...structure.backward_pass import BackwardPass
 from ...support.files import write_atomically
 from .. import style
 from ..graph import labels

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...engine.op import Data
+from ...engine.arrays import Data
 from ...support.norms import length
 from ...support.text import number, shape_text
 

@@ -12,11 +12,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...analysis.formula import rule_formula, slope_formula, symbol
 from ...engine import ops
-from ...engine.op import Data
-from ...engine.shares import unfitted_share
+from ...engine.arrays import Data
+from ...engine.provenance import is_declared
 from ...engine.value import Value
+from ...structure.backward_pass import rule_result
+from ...structure.formula import rule_formula, slope_formula, symbol
 from ...support.text import number, shape_text
 from ..graph import labels
 from ..graph.folding import Box
@@ -36,7 +37,9 @@ class Story:
         self.top = f"sum({scene.name(scene.root)})" if summed else scene.name(scene.root)
         self.box_number = {box: i for i, box in enumerate(scene.boxes)}
         self.arrow_number = {arrow: i for i, arrow in enumerate(scene.arrows)}
-        written = [box.last.source for box in scene.boxes if box.kind == "op" or box.last.declared]
+        written = [
+            box.last.source for box in scene.boxes if box.kind == "op" or is_declared(box.last)
+        ]
         files = list(dict.fromkeys(line.path for line in written))
         self.lines = sorted(set(written), key=lambda line: (files.index(line.path), line.number))
         self._amounts: dict[str, int] = {}  # each is sent once, however often it is shown
@@ -103,7 +106,7 @@ class Story:
                 sources = list(dict.fromkeys(arrow.source for arrow in arrows))
                 given = [(self._name(x), labels.numbers_of(scene, x)) for x in sources]
             else:
-                pairs = zip(node.inputs, node.seen, strict=True)
+                pairs = zip(node.inputs, node.saved, strict=True)
                 given = [(scene.term(x, node).text, [seen]) for x, seen in pairs]
             cards = [self._card(name, parts) for name, parts in given[:_MOST_CARDS]]
             result = self._card(self._name(box), labels.numbers_of(scene, box), asked=True)
@@ -119,7 +122,7 @@ class Story:
                 step["note"] = f"Folded, so it runs in one step: {labels.contents(scene, box)[-1]}."
             else:
                 step["title"] = f"{scene.name(node)} = {scene.formula(node, 90)}"
-                step |= _question(scene.name(node), node.raw, [*node.seen])
+                step |= _question(scene.name(node), node.raw, [*node.saved])
             yield step
 
     def _backward(self) -> Iterator[Json]:
@@ -208,9 +211,9 @@ class Story:
             return [upstream, "→", contribution], note, question
 
         out, inputs = symbol(scene.name(node)), [scene.term(x, node) for x in node.inputs]
-        question = _question("the contribution", shares[0], [*gradients, *node.seen])
+        question = _question("the contribution", shares[0], [*gradients, *node.saved])
         note = ""
-        if np.shape(unfitted_share(node, i, gradients[0])) != np.shape(shares[0]):
+        if np.shape(rule_result(node, i, gradients[0])) != np.shape(shares[0]):
             note = f"{inputs[i].text} was broadcast, so that is summed back to its shape."
         if arrow.local is None:
             rule = rule_formula(node, i, symbol("upstream"), out, inputs).text

@@ -10,14 +10,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
-from ..engine import custom, ops
+from ..engine import ops
+from ..engine.arrays import Params
 from ..engine.graph import nodes_of
 from ..engine.mode import switched
-from ..engine.op import Op, Params
+from ..engine.op import Op, Operand
 from ..engine.ops.layout import key_text
+from ..engine.user_ops import OpaqueRule
 from ..engine.value import Value, as_value
 from ..support.text import number, shape_text
 
@@ -34,7 +37,7 @@ class Binding(IntEnum):
 
 
 @dataclass(frozen=True)
-class Formula:
+class Formula(Operand):
     text: str
     latex: str
     binding: Binding = Binding.ATOM
@@ -47,6 +50,10 @@ class Formula:
         if self.binding == Binding.CONDITION:  # as a number: 1 where true, 0 where false
             return Formula(f"[{self.text}]", rf"\left[{self.latex}\right]")
         return Formula(f"({self.text})", rf"\left({self.latex}\right)")
+
+    def _apply(self, op: Op, args: Sequence[Any], params: Params) -> Formula:
+        """An op called on formulas gives the formula of its result."""
+        return _written(op, args, params)
 
     def __str__(self) -> str:
         return self.text
@@ -96,17 +103,14 @@ def rule_formula(
     assert op is not None
     with switched(recording=True):
         g_value, out_value = as_value(np.ones_like(node.raw, float)), as_value(node.raw)
-        values = [as_value(x) for x in node.seen]
-        if op.kind == "custom":
-            share = custom.run_rule(op, i, g_value, out_value, values, node.params)
-        else:
-            share = as_value(op.run_rule(i, g_value, out_value, values, node.params))
-    if isinstance(share.op, custom.OpaqueRule):
+        values = [as_value(x) for x in node.saved]
+        result = as_value(op.run_rule(i, g_value, out_value, values, node.params))
+    if isinstance(result.op, OpaqueRule):
         name = f"{op.name}'" if len(values) == 1 else f"∂{i}_{op.name}"
         return _simplified(ops.mul, [g, _call(name, inputs, {})], {})
 
     known = {g_value: g, out_value: out, **dict(zip(values, inputs, strict=True))}
-    for step in nodes_of(share):
+    for step in nodes_of(result):
         if step in known:
             continue
         parts = [known[x] for x in step.inputs]
@@ -117,7 +121,7 @@ def rule_formula(
             known[step] = literal(numbers[0])
         else:
             known[step] = symbol(f"constant[{shape_text(step.shape)}]")
-    return known[share]
+    return known[result]
 
 
 def slope_formula(node: Value, i: int, out: Formula, inputs: Sequence[Formula]) -> Formula:
@@ -128,82 +132,91 @@ def slope_formula(node: Value, i: int, out: Formula, inputs: Sequence[Formula]) 
 def _simplified(op: Op, parts: Sequence[Formula], params: Params) -> Formula:
     """Leave out what nobody would write: factors of 1, and the engine's bookkeeping."""
     constants = [part.constant for part in parts]
-    if op in (ops.mul, ops.weigh):
+    if op.role == "product":
         if 0 in constants:
             return literal(0)
         for factor, other in (parts, parts[::-1]):
             if factor.constant == 1:
                 return other.within(Binding.SUM)
             if factor.constant == -1:
-                return _written(ops.neg, [other], {})
-    if op is ops.mul and parts[0] == parts[1]:
-        return _written(ops.power, [parts[0], literal(2)], {})
-    if op in (ops.power, ops.div) and constants[1] == 1:
+                return _negative(other)
+        if parts[0] == parts[1]:
+            return _power(parts[0], literal(2))
+    if op.symbol in ("**", "/") and constants[1] == 1:
         return parts[0]
-    if op is ops.power and constants[1] == 0:
+    if op.symbol == "**" and constants[1] == 0:
         return literal(1)
-    if op is ops.where and constants[1:] == [1, 0]:
+    if op.role == "choice" and constants[1:] == [1, 0]:
         return parts[0].within(Binding.SUM)
-    if op in (ops.keep_zero, ops.astype, ops.identity, ops.reshape, ops.broadcast_to):
+    if op.role == "bookkeeping":
         return parts[-1]
     return _written(op, parts, {k: v for k, v in params.items() if k != "keepdims"})
 
 
-# The sign in text and in LaTeX, and how tightly it binds.
+# For each of Python's operators: its sign in text and in LaTeX, and how tightly it binds.
 _INFIX = {
-    ops.add: (" + ", " + ", Binding.SUM),
-    ops.sub: (" - ", " - ", Binding.SUM),
-    ops.mul: (" · ", r" \cdot ", Binding.PRODUCT),
-    ops.weigh: (" · ", r" \cdot ", Binding.PRODUCT),
-    ops.matmul: (" @ ", r" \, ", Binding.PRODUCT),
-    ops.div: (" / ", " / ", Binding.PRODUCT),
-    ops.less: (" < ", " < ", Binding.CONDITION),
-    ops.less_equal: (" ≤ ", r" \le ", Binding.CONDITION),
-    ops.greater: (" > ", " > ", Binding.CONDITION),
-    ops.greater_equal: (" ≥ ", r" \ge ", Binding.CONDITION),
-    ops.equal: (" = ", " = ", Binding.CONDITION),
-    ops.not_equal: (" ≠ ", r" \ne ", Binding.CONDITION),
+    "+": (" + ", " + ", Binding.SUM),
+    "-": (" - ", " - ", Binding.SUM),
+    "*": (" · ", r" \cdot ", Binding.PRODUCT),
+    "@": (" @ ", r" \, ", Binding.PRODUCT),
+    "/": (" / ", " / ", Binding.PRODUCT),
+    "<": (" < ", " < ", Binding.CONDITION),
+    "<=": (" ≤ ", r" \le ", Binding.CONDITION),
+    ">": (" > ", " > ", Binding.CONDITION),
+    ">=": (" ≥ ", r" \ge ", Binding.CONDITION),
+    "==": (" = ", " = ", Binding.CONDITION),
+    "!=": (" ≠ ", r" \ne ", Binding.CONDITION),
 }
-_CONNECTIVES = {ops.logical_and: "and", ops.logical_or: "or"}
+_CONNECTIVES = {"&": "and", "|": "or"}
 
 
 def _written(op: Op, parts: Sequence[Formula], params: Params) -> Formula:
-    if op in _INFIX:
-        sign, latex_sign, binding = _INFIX[op]
-        a, b = parts
-        left = a.within(max(min(binding, Binding.NEGATIVE), Binding.SUM))
-        regroups = op in (ops.add, ops.mul, ops.weigh) and b.binding != Binding.NEGATIVE
-        right = b.within(binding if regroups else max(binding + 1, Binding.SUM))
-        if binding == Binding.SUM and right.binding == Binding.NEGATIVE:
-            right = right.within(Binding.PRODUCT)
-        latex = left.latex + latex_sign + right.latex
-        if op is ops.div:
-            latex = rf"\frac{{{a.within(Binding.SUM).latex}}}{{{b.within(Binding.SUM).latex}}}"
-        return Formula(left.text + sign + right.text, latex, min(binding, left.binding))
-    if op in _CONNECTIVES:
-        a, b, word = *parts, _CONNECTIVES[op]
+    sign = "*" if op.role == "product" else op.symbol
+    if sign == "-" and len(parts) == 1:
+        return _negative(parts[0])
+    if sign in _INFIX:
+        return _infix(sign, *parts)
+    if sign in _CONNECTIVES:
+        a, b, word = *parts, _CONNECTIVES[sign]
         text, latex = f"{a.text} {word} {b.text}", rf"{a.latex} \text{{ {word} }} {b.latex}"
         return Formula(text, latex, Binding.CONDITION)
-    if op is ops.neg:
-        x = parts[0].within(Binding.PRODUCT)
-        return Formula(f"-{x.text}", f"-{x.latex}", Binding.NEGATIVE)
-    if op is ops.power:
-        x, y = parts[0].within(Binding.ATOM), parts[1]
-        text = x.text + ("²" if y.constant == 2 else f"^{y.within(Binding.ATOM).text}")
-        return Formula(text, f"{{{x.latex}}}^{{{y.latex}}}", Binding.POWER)
-    if op is ops.transpose and len(params["axes"]) == 2:
+    if sign == "**":
+        return _power(*parts)
+    if sign == "√":
+        return Formula(f"{op}({parts[0].text})", rf"\sqrt{{{parts[0].latex}}}")
+    if sign == ".T" and len(params["axes"]) == 2:
         x = parts[0].within(Binding.ATOM)
         return Formula(f"{x.text}ᵀ", rf"{{{x.latex}}}^\top", Binding.POWER)
-    if op is ops.linear:
-        weights = _written(ops.transpose, parts[1:2], {"axes": (1, 0)})
-        product = _written(ops.matmul, [parts[0], weights], {})
-        return _written(ops.add, [product, parts[2]], {}) if parts[2:] else product
-    if op is ops.index:
+    if op.role == "lookup":
         x, key = parts[0].within(Binding.ATOM), key_text(params["key"], map(str, parts[1:]))
         return Formula(f"{x.text}[{key}]", f"{x.latex}[{latex_text(key)}]")
-    if op is ops.sqrt:
-        return Formula(f"sqrt({parts[0].text})", rf"\sqrt{{{parts[0].latex}}}")
+    if op.role == "matrix product" and op.expansion is not None:
+        return op.expansion(*parts, **params)  # type: ignore[no-any-return]
     return _call(op.name, parts, params)
+
+
+def _infix(sign: str, a: Formula, b: Formula) -> Formula:
+    text_sign, latex_sign, binding = _INFIX[sign]
+    left = a.within(max(min(binding, Binding.NEGATIVE), Binding.SUM))
+    is_associative = sign in "+*" and b.binding != Binding.NEGATIVE
+    right = b.within(binding if is_associative else max(binding + 1, Binding.SUM))
+    if binding == Binding.SUM and right.binding == Binding.NEGATIVE:
+        right = right.within(Binding.PRODUCT)
+    latex = left.latex + latex_sign + right.latex
+    if sign == "/":
+        latex = rf"\frac{{{a.within(Binding.SUM).latex}}}{{{b.within(Binding.SUM).latex}}}"
+    return Formula(left.text + text_sign + right.text, latex, min(binding, left.binding))
+
+
+def _negative(x: Formula) -> Formula:
+    x = x.within(Binding.PRODUCT)
+    return Formula(f"-{x.text}", f"-{x.latex}", Binding.NEGATIVE)
+
+
+def _power(base: Formula, exponent: Formula) -> Formula:
+    base = base.within(Binding.ATOM)
+    raised = "²" if exponent.constant == 2 else f"^{exponent.within(Binding.ATOM).text}"
+    return Formula(base.text + raised, f"{{{base.latex}}}^{{{exponent.latex}}}", Binding.POWER)
 
 
 def _call(name: str, parts: Sequence[Formula], params: Params) -> Formula:

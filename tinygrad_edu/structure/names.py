@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ..engine.graph import array_names
+from ..engine.arrays import Data
 from ..engine.mode import ModuleCall
+from ..engine.provenance import is_declared
 from ..engine.source import user_frame
 from ..engine.value import Value
 from ..nn import Module
@@ -32,7 +34,7 @@ class Names:
         self._modules: dict[int, str] = {}
         self._values: dict[Value, str] = {}
 
-        roots = _outermost_modules(nodes, model)
+        roots = outermost_modules(nodes, model)
         held_as = {id(thing): name for name, thing in reversed(variables)}
         for number, root in enumerate(roots):
             top = held_as.get(id(root), f"{type(root).__name__}{number}") if roots[1:] else ""
@@ -76,7 +78,7 @@ def calls_of(node: Value) -> list[ModuleCall]:
     return calls[::-1]
 
 
-def _outermost_modules(nodes: list[Value], model: Module | None) -> list[Module]:
+def outermost_modules(nodes: list[Value], model: Module | None) -> list[Module]:
     found = {} if model is None else {id(model): model}
     for call in dict.fromkeys(node.call for node in nodes if node.op is not None):
         while call is not None and call.outer is not None:
@@ -89,3 +91,26 @@ def _outermost_modules(nodes: list[Value], model: Module | None) -> list[Module]
 
 def _joined(*parts: str) -> str:
     return ".".join(filter(None, parts))
+
+
+def array_names(nodes: list[Value], arrays: Mapping[str, Data]) -> dict[Value, str]:
+    """Which of `arrays` each constant came from. It is a copy, so only its numbers can tell."""
+
+    @cache
+    def by_numbers(shape: tuple[int, ...], dtype: Data) -> dict[bytes, str]:
+        names: dict[bytes, str] = {}
+        for name, x in arrays.items():
+            # On its way in, an array may be cast, and a loss may turn (n,) into (n, 1).
+            if x.squeeze().shape == shape and np.can_cast(x.dtype, dtype, "same_kind"):
+                numbers = x.astype(dtype).tobytes()
+                names[numbers] = "" if numbers in names else name  # two alike name nothing
+        return names
+
+    with np.errstate(all="ignore"):
+        return {
+            node: name
+            for node in nodes
+            if node.op is None and not is_declared(node) and node.shape
+            if (candidates := by_numbers(node.raw.squeeze().shape, node.dtype))
+            if (name := candidates.get(node.raw.tobytes()))
+        }

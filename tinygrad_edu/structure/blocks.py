@@ -1,0 +1,218 @@
+"""A graph as blocks: the boxes and arrows that a lecture would draw.
+
+A module that declares its kind is one block, and so is each dense layer and each sum that closes a
+skip connection. Whatever lies between them is an honest box of "code".
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ..engine.graph import nodes_of
+from ..engine.mode import ModuleCall
+from ..engine.value import Value
+from .dense import DenseLayer, role
+from .finding_dense import DenseFinder
+
+
+@dataclass(eq=False)
+class Block:
+    kind: str  # a module's kind, or "activation", "sum", "loss" or "code"
+    nodes: list[Value]  # its ops, in the order they ran
+    module: Any = None  # the module that all of them ran in, if there is one
+    dense: DenseLayer | None = None  # the details of a dense layer or a lookup
+    skip: Value | None = None  # of a sum: the input that has skipped some layers
+    time_step: int | None = None  # which use of its weights this is, if one use feeds the next
+    name: str = ""
+    parameters: list[Value] = field(default_factory=list)
+    inputs: list[Value] = field(default_factory=list)  # other blocks' outputs, and arrays of data
+    outputs: list[Value] = field(default_factory=list)  # the nodes that are used outside it
+    depth: int = 0  # the most blocks with parameters on a path to here, this one included
+
+
+@dataclass(eq=False)
+class Arrow:
+    source: Block | None  # None for data from outside
+    user: Block
+    uses: list[tuple[Value, int]]  # a node of `user`, and which of its inputs
+
+    @property
+    def values(self) -> list[Value]:
+        """What travels along the arrow."""
+        return list(dict.fromkeys(node.inputs[i] for node, i in self.uses))
+
+
+def find_blocks(
+    finder: DenseFinder, layers: list[DenseLayer], declared: dict[Value, ModuleCall]
+) -> tuple[list[Block], list[Arrow]]:
+    """The blocks, each after those that feed it, and the arrows between them."""
+    blocks = []
+    for call, run in groupby(declared, declared.get):
+        assert call is not None
+        kind = type(call.module).declaration.kind
+        blocks.append(Block(kind, list(run), call.module, time_step=call.time_step))
+    for layer in layers:
+        nodes = [node for site in layer.sites for node in site.sums]
+        nodes += [node for site in layer.sites if site.z is site.sums[-1] for node in site.steps]
+        blocks.append(Block("lookup" if layer.sites[0].is_lookup else "dense", nodes, dense=layer))
+    block_of = {node: block for block in blocks for node in block.nodes}
+    _gather_the_rest(finder, block_of)
+
+    blocks = list(dict.fromkeys(block_of.values()))
+    for block in blocks:
+        block.nodes.sort(key=lambda node: node.serial)
+    arrows = _connect(blocks, block_of, finder)
+    blocks = _in_order(blocks, arrows)
+    _number_time_steps(blocks)
+    return blocks, arrows
+
+
+def _gather_the_rest(finder: DenseFinder, block_of: dict[Value, Block]) -> None:
+    """Give a block to each op that has none."""
+    users, loss = finder.users, Block("loss", [])
+    rest: dict[Value, None] = {}
+    ends_in_loss = finder.nodes[-1].size == 1 and bool(finder.weighted)
+    ops = [node for node in finder.nodes if node.inputs and node not in block_of]
+    for node in ops:
+        in_layer = node.call and type(node.module).declaration.kind  # as a cast of its input is
+        if users[node] and (
+            node in finder.from_parameters or (in_layer and not node.requires_grad)
+        ):
+            continue
+        if ends_in_loss and node not in finder.feeds_a_layer and node not in finder.in_model:
+            block_of[node] = loss
+            loss.nodes.append(node)
+        elif (skip := _skipping_input(node, finder)) is not None:
+            block_of[node] = Block("sum", [node], skip=skip)
+        else:
+            rest[node] = None
+    for nodes in _regions(rest, finder):
+        block_of.update(dict.fromkeys(nodes, Block(_plain_kind(nodes), nodes)))
+
+    # What only prepares an input, as w.T does, goes with its first user.
+    for node in reversed(ops):
+        if node not in block_of:
+            block_of[node] = block_of[users[node][0]]
+            block_of[node].nodes.append(node)
+
+
+def _regions(rest: Collection[Value], finder: DenseFinder) -> Iterator[list[Value]]:
+    """Groups of ops that touch, ran in one module call, and have no other block between them."""
+
+    def belong_together(x: Value, y: Value) -> bool:
+        return x in rest and y in rest and x.call is y.call
+
+    level: dict[Value, int] = {}  # the most borders on a path to the node
+    for node in finder.nodes:
+        sources = [x for x in node.inputs if x.inputs and x not in finder.from_parameters]
+        level[node] = max((level[x] + (not belong_together(x, node)) for x in sources), default=0)
+
+    met: set[Value] = set()
+    for start in rest:
+        region = [] if start in met else [start]
+        met.add(start)
+        for node in region:  # which grows as its neighbours are found
+            for x in (*node.inputs, *finder.users[node]):
+                if x not in met and belong_together(x, node) and level[x] == level[node]:
+                    met.add(x)
+                    region.append(x)
+        if region:
+            yield region
+
+
+def _skipping_input(node: Value, finder: DenseFinder) -> Value | None:
+    """`x`, if `node` is x + f(x) for some f with weights."""
+    if role(node) != "sum":
+        return None
+    x, fx = sorted(node.inputs, key=lambda source: finder.depth[source])
+    if x in finder.from_parameters or finder.depth[fx] == finder.depth[x] or x.shape != fx.shape:
+        return None
+    if x.inputs:
+        return x if x in set(nodes_of(fx, since=x.serial)) else None
+    # A plain array is copied each time that it is used, so only its numbers can tell.
+    data = [y for y in nodes_of(fx) if not y.inputs] if x.shape else []
+    return x if any(np.array_equal(x.raw, y.raw) for y in data) else None
+
+
+def _plain_kind(nodes: list[Value]) -> str:
+    computing = [node for node in nodes if node.op is not None and node.op.kind != "layout"]
+    if not computing:
+        return "reshape"
+    return (
+        role(computing[0])
+        if len(nodes) == 1 and role(nodes[0]) in ("activation", "sum")
+        else "code"
+    )
+
+
+def _connect(blocks: list[Block], block_of: dict[Value, Block], finder: DenseFinder) -> list[Arrow]:
+    """Fill in what each block takes and gives, and return the arrows."""
+    arrows: dict[Hashable, Arrow] = {}
+    for block in blocks:
+        parameters: dict[Value, None] = {}
+        inputs: dict[Value, None] = {}
+        for node in block.nodes:
+            for i, x in enumerate(node.inputs):
+                source = block_of.get(x)
+                if x in finder.parameters:
+                    parameters[x] = None
+                elif x in finder.from_parameters:
+                    if source is not block:
+                        parameters.update(dict.fromkeys(finder.parameters_behind([x])))
+                elif source is not block and (source or x.shape or x.requires_grad or block.dense):
+                    inputs[x] = None
+                    arrows.setdefault((source, block), Arrow(source, block, [])).uses.append(
+                        (node, i)
+                    )
+            users = finder.users[node]
+            is_used_outside = not users or any(block_of[x] is not block for x in users)
+            if is_used_outside and (node not in finder.from_parameters or not users):
+                block.outputs.append(node)
+        block.parameters, block.inputs = list(parameters), list(inputs)
+        if block.module is None and len({id(node.module) for node in block.nodes}) == 1:
+            block.module = block.nodes[0].module
+    return list(arrows.values())
+
+
+def _in_order(blocks: list[Block], arrows: Collection[Arrow]) -> list[Block]:
+    """Put each block after those that feed it, and count its depth."""
+    sources = defaultdict(list)
+    for arrow in arrows:
+        if arrow.source is not None:
+            sources[arrow.user].append(arrow.source)
+    order: list[Block] = []
+    met: set[Block] = set()
+
+    def place(block: Block) -> None:
+        if block not in met:
+            met.add(block)
+            for source in sources[block]:
+                place(source)
+            deepest = max((source.depth for source in sources[block]), default=0)
+            block.depth = deepest + (bool(block.parameters) and block.kind != "loss")
+            order.append(block)
+
+    for block in sorted(blocks, key=lambda block: block.nodes[-1].serial):
+        place(block)
+    return order
+
+
+def _number_time_steps(blocks: list[Block]) -> None:
+    """Blocks that use the same weights at one depth after another are the steps of a recurrence."""
+    uses: dict[Hashable, list[Block]] = {}
+    for block in blocks:
+        if block.parameters and block.kind not in ("recurrent", "loss"):
+            keys = [(block.kind, p) for p in block.parameters]
+            group = next((uses[key] for key in keys if key in uses), [])
+            group.append(block)
+            uses.update(dict.fromkeys(keys, group))
+    for group in {id(group): group for group in uses.values()}.values():
+        step_at = {depth: t for t, depth in enumerate(sorted({block.depth for block in group}))}
+        for block in group:
+            block.time_step = step_at[block.depth] if len(step_at) > 1 else None

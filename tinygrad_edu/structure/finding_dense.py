@@ -1,0 +1,210 @@
+"""Finding the dense layers of a network in its recorded graph, however its code is written.
+
+A dense layer is where weights multiply the data. The products are added up to the weighted sums
+`z`, and what is then done to each sum on its own is the activation. This finds a `Layer`, a bare
+`x @ w + b`, and a list of scalar neurons alike. A lookup in a table of weights counts too: it is
+the product with a one-hot row.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable
+from heapq import heapify, heappop, heappush
+
+from ..engine.backward import topological_order
+from ..engine.provenance import made_by
+from ..engine.value import Value
+from .dense import DenseLayer, Site, role
+
+
+class DenseFinder:
+    """`in_model` holds the nodes made while the model ran, and is empty if it was never called.
+    `declared` holds those of modules that say they are something else, which are left alone.
+    """
+
+    def __init__(
+        self,
+        users: dict[Value, list[Value]],
+        parameters: Collection[Value],
+        in_model: Collection[Value],
+        declared: Collection[Value],
+    ) -> None:
+        self.nodes, self.users, self.parameters = list(users), users, parameters
+        self.in_model, self.declared = in_model, declared
+
+        self.from_parameters: set[Value] = set()  # parameters, and such as `w.T` and `w / 2`
+        self.products: dict[Value, int] = {}  # each with the position of its weights
+        self._find_products(any_scaling=False)
+        if not self.products and not declared:
+            self._find_products(any_scaling=True)
+
+        self.weighted = {*self.products}  # where data meets weights
+        self.weighted.update(x for x in declared if not self.from_parameters.isdisjoint(x.inputs))
+        behind = [x for node in self.weighted for x in node.inputs]
+        self.feeds_a_layer = set(topological_order(*behind, enter=lambda node: True))
+
+        self.depth: dict[Value, int] = {}  # the most such meetings on a path to each node
+        for node in self.nodes:
+            deepest = max((self.depth.get(x, 0) for x in node.inputs), default=0)
+            self.depth[node] = deepest + (node in self.weighted)
+
+    def _find_products(self, any_scaling: bool) -> None:
+        self.from_parameters = set(self.parameters)
+        for node in self.nodes:
+            weights = [i for i, x in enumerate(node.inputs) if x in self.from_parameters]
+            data = [x for x in node.inputs if x not in self.from_parameters]
+            if not weights or node in self.declared:
+                continue
+            w = node.inputs[weights[0]]
+            in_dense_module = node.call and type(node.module).declaration.kind == "dense"
+            if role(node) == "matrix product" and (data or in_dense_module):
+                if factors := [i for i in weights if i < 2]:  # a third input is a bias
+                    self.products[node] = factors[-1]
+            elif role(node) == "lookup" and weights == [0] and data and w.ndim == 2:
+                self.products[node] = 0
+            elif role(node) == "product" and data:
+                is_summed = any(role(user) == "total" for user in self.users[node])
+                is_weighted_sum = (is_summed and data[0].shape) if w.shape else made_by(w) is None
+                is_penalty = self.in_model and node not in self.in_model
+                if (any_scaling or is_weighted_sum) and not is_penalty:
+                    self.products[node] = weights[0]
+                elif not data[0].shape or (node.shape == w.shape and w.ndim == 2):
+                    self.from_parameters.add(node)  # scaled or masked weights
+            elif all(not x.shape and not x.requires_grad for x in data):
+                self.from_parameters.add(node)
+
+    def _is_network(self, node: Value) -> bool:
+        """Whether `node` is surely part of the network, and not of the loss."""
+        return node in self.in_model or node in self.feeds_a_layer
+
+    def _weighted_sums(self) -> list[Site]:
+        """Follow each product through the additions that bring in other products and biases."""
+        sites: dict[Value, Site] = {}
+        for node in self.nodes:
+            if node in self.products:
+                biases = list(node.inputs[2:]) if role(node) == "matrix product" else []
+                sites[node] = Site([(node, self.products[node])], node, [node], biases)
+                continue
+            terms = [x for x in dict.fromkeys(node.inputs) if x in sites]
+            if terms and self._goes_on_adding(node, [sites[x] for x in terms]):
+                site, *others = (sites.pop(x) for x in terms)
+                for other in others:
+                    site.products += other.products
+                    site.sums += other.sums
+                    site.biases += other.biases
+                site.biases += [x for x in node.inputs if x in self.from_parameters]
+                site.sums.append(node)
+                site.z, sites[node] = node, site
+        return list(sites.values())
+
+    def _goes_on_adding(self, node: Value, terms: list[Site]) -> bool:
+        if node in self.declared or (self.in_model and not self._is_network(node)):
+            return False
+        if any(len(self.users[term.z]) > 1 or term.is_lookup for term in terms):
+            return False
+        if role(node) == "total":
+            product, i = terms[0].products[0]
+            return role(terms[0].z) == "product" and bool(product.inputs[i].shape)
+        rest = [x for x in node.inputs if all(x is not term.z for term in terms)]
+        return role(node) == "sum" and all(x in self.from_parameters or _is_zero(x) for x in rest)
+
+    def _steps_after(self, z: Value) -> list[Value]:
+        """The nodes that compute a function of each element of `z` alone, up to its first use."""
+        region = {z: None}
+        waiting = [(user.serial, user) for user in self.users[z]]
+        heapify(waiting)
+        while waiting:
+            _, node = heappop(waiting)
+            if node not in region and self._is_a_step(node, region):
+                region[node] = None
+                for user in self.users[node]:
+                    heappush(waiting, (user.serial, user))
+        steps = list(region)[1:]
+        for n, node in enumerate(steps):
+            users = self.users[node]
+            if node.dtype.kind == "f" and (not users or any(x not in region for x in users)):
+                return steps[: n + 1]
+        return []
+
+    def _is_a_step(self, node: Value, region: dict[Value, None]) -> bool:
+        op = node.op
+        assert op is not None
+        if node in self.products or node in self.declared or node.size != next(iter(region)).size:
+            return False
+        if op.role == "activation" and len(region) == 1:
+            # Outside the model, a function with a kink may as well be the hinge of the loss.
+            return self._is_network(node) or not self.in_model or op.flat or not op.kink
+        return (
+            self._is_network(node)
+            and (op.kind in ("elementwise", "logical", "custom") or op.role == "bookkeeping")
+            and all(x in region or not (x.shape or x.requires_grad) for x in node.inputs)
+        )
+
+    def _later_activation(self, z: Value, taken: set[Value]) -> Value | None:
+        """An activation that `z` reaches only after normalising, dropout or a skip connection."""
+        front = [z]
+        for _ in range(12):
+            users = dict.fromkeys(user for node in front for user in self.users[node])
+            front = [x for x in users if x not in self.products and self._is_network(x)]
+            for node in front:
+                if role(node) == "activation" and node not in self.declared:
+                    alone = len(self.users[node.inputs[0]]) == 1
+                    return node if alone and node.shape == z.shape and node not in taken else None
+        return None
+
+    def layers(self) -> list[DenseLayer]:
+        sites = self._weighted_sums()
+        for site in sites:
+            site.steps = self._steps_after(site.z)
+        taken = {node for site in sites for node in site.steps}
+        for site in reversed(sites):
+            if not site.steps and (node := self._later_activation(site.z, taken)) is not None:
+                site.z, site.steps = node.inputs[0], [node]
+                taken.add(node)
+
+        depth = self.depth
+        # The same weights at the same depth are the same units, shown more examples.
+        units: dict[Hashable, list[Site]] = defaultdict(list)
+        for site in sites:
+            units[depth[site.z], *map(self._identity, site.weights)].append(site)
+        # Single units at the same depth stand side by side in one layer.
+        grouped: dict[Hashable, list[list[Site]]] = defaultdict(list)
+        for key, calls in units.items():
+            first, n_rows = calls[0], sum(site.z.size for site in calls)
+            like = depth[first.z], n_rows, tuple(node.op for node in first.steps)
+            grouped[like if first.unit_axis is None else key].append(calls)
+
+        layers = [
+            DenseLayer(
+                group,
+                self.parameters_behind(
+                    x for calls in group for x in calls[0].weights + calls[0].biases
+                ),
+                depth[group[0][0].z],
+                group[0][0].out in self.feeds_a_layer,
+            )
+            for group in grouped.values()
+        ]
+        return sorted(layers, key=lambda layer: layer.depth)
+
+    def _identity(self, w: Value) -> Hashable:
+        """What two uses of the same weights have in common, though each made its own `w.T`."""
+        if w.op is None:
+            return id(w)
+        return w.op, repr(w.params), *map(id, self.parameters_behind([w]))
+
+    def parameters_behind(self, values: Iterable[Value]) -> list[Value]:
+        """The parameters that these weights are made from."""
+        met = list(dict.fromkeys(values))
+        known = set(met)
+        for node in met:
+            new = [x for x in dict.fromkeys(node.inputs) if x not in known]
+            known.update(new)
+            met += [x for x in new if x in self.from_parameters]
+        return [x for x in met if x in self.parameters]
+
+
+def _is_zero(x: Value) -> bool:
+    """Whether `x` is the plain 0 that Python's `sum` starts from."""
+    return not x.requires_grad and not x.shape and x.raw == 0

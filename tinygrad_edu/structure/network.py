@@ -1,0 +1,127 @@
+"""The one record of a network's structure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+from ..engine.graph import users_of
+from ..engine.mode import ModuleCall
+from ..engine.provenance import is_declared
+from ..engine.value import Value
+from ..nn.plain import as_module
+from .blocks import Arrow, Block, find_blocks
+from .dense import DenseLayer
+from .finding_dense import DenseFinder
+from .letters import textbook_letters
+from .names import Names, calls_of, outermost_modules
+
+
+class Structure:
+    """What the ordered `nodes` are made of. Each part is worked out when it is first asked for.
+
+    `model` is anything that `as_module` takes. Without one, the parameters are the weights of the
+    modules that ran, and the leaves that need a gradient and were used outside them.
+    """
+
+    def __init__(self, nodes: list[Value], model: Any = None) -> None:
+        self.nodes = nodes
+        self.model = None if model is None else as_module(model)
+
+    @cached_property
+    def names(self) -> Names:
+        """The user's names. Ask for them while the user's own call is still running."""
+        return Names(self.nodes, self.model)
+
+    @cached_property
+    def letters(self) -> dict[Value, str]:
+        """The textbook's names: x, W1, b1, z1, h1, ..., y and t."""
+        return textbook_letters(self.nodes, self.layers)
+
+    @cached_property
+    def users(self) -> dict[Value, list[Value]]:
+        return users_of(self.nodes)
+
+    @cached_property
+    def parameters(self) -> dict[Value, str]:
+        """The weights, frozen ones too, each with its path in the model, or "" if it has none."""
+        models = [self.model] if self.model is not None else outermost_modules(self.nodes, None)
+        found = {v: path for model in models for path, v in model.named_weights()}
+        if self.model is None:
+            for node, users in self.users.items():
+                if is_declared(node) and node.requires_grad and not any(x.call for x in users):
+                    found.setdefault(node, "")
+        return found
+
+    @cached_property
+    def layers(self) -> list[DenseLayer]:
+        """The dense layers and lookups, from the input to the output."""
+        layers = self._finder.layers()
+        names = [self._shared_path(layer.parameters, len(layers)) for layer in layers]
+        uses, so_far = Counter(names), Counter[str]()
+        for layer, name in zip(layers, names, strict=True):
+            so_far[name] += 1
+            layer.name = f"{name} (use {so_far[name]})" if uses[name] > 1 else name
+        return layers
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Every op is in one block, and each block comes after those that feed it."""
+        return self._diagram[0]
+
+    @property
+    def arrows(self) -> list[Arrow]:
+        return self._diagram[1]
+
+    @cached_property
+    def block_of(self) -> dict[Value, Block]:
+        return {node: block for block in self.blocks for node in block.nodes}
+
+    @cached_property
+    def _diagram(self) -> tuple[list[Block], list[Arrow]]:
+        blocks, arrows = find_blocks(self._finder, self.layers, self._declared)
+        for block in blocks:
+            if block.dense is not None:
+                block.name = self._shared_path(block.dense.parameters, len(self.layers))
+            elif block.module is not None:
+                block.name = self.names.of_module(block.module)
+        return blocks, arrows
+
+    @cached_property
+    def _calls(self) -> dict[ModuleCall | None, list[ModuleCall]]:
+        return {call: calls_of(x) for call, x in {x.call: x for x in self.nodes}.items()}
+
+    @cached_property
+    def _declared(self) -> dict[Value, ModuleCall]:
+        """The ops of modules that declare a kind other than dense, with the outermost such call."""
+        owners = {
+            innermost: call
+            for innermost, calls in self._calls.items()
+            for call in reversed(calls)
+            if type(call.module).declaration.kind not in ("", "dense", "lookup")
+        }
+        return {x: owners[x.call] for x in self.nodes if x.inputs and x.call in owners}
+
+    @cached_property
+    def _finder(self) -> DenseFinder:
+        inside = {
+            innermost
+            for innermost, calls in self._calls.items()
+            if any(self.model is None or call.module is self.model for call in calls)
+        }
+        in_model = {x for x in self.nodes if x.inputs and x.call in inside}
+        return DenseFinder(self.users, self.parameters, in_model, self._declared)
+
+    def _shared_path(self, parameters: list[Value], n_layers: int) -> str:
+        """The path that these parameters share, such as "layers.0", or else the first one's."""
+        paths = [(self.parameters[p] or self.names.of(p) or "").split(".") for p in parameters]
+        levels = takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))
+        shared = [parts[0] for parts in levels]
+        if shared[-1:] == ["weight"]:
+            shared = shared[:-1]
+        is_whole_model = n_layers == 1 and self.model is not None and not self._declared
+        return ".".join(shared) or (
+            type(self.model).__name__ if is_whole_model else ".".join(paths[0])
+        )
