@@ -69,6 +69,14 @@ def batch_loss(model, rows=32):
     return nn.cross_entropy(model(rng.random((rows, model.sizes[0]))), labels)
 
 
+def xor_loss(row_by_row=False):
+    model = nn.MLP(2, [2, 1], seed=0)
+    x, y = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([[0.0], [1], [1], [0]])
+    if row_by_row:
+        return sum(nn.mse(model(row), target) for row, target in zip(x, y, strict=True))
+    return nn.mse(model(x), y)
+
+
 def random_graph(seed, n):
     """Tangled scalar ops, with modules that are called again and again."""
     rng = random.Random(seed)

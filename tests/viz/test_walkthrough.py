@@ -40,7 +40,7 @@ def test_the_steps_spell_out_the_chain_rule_and_the_running_sum():
         ["1 × 3 = 3", "4 + 3 = 7"],
         ["7"],
     ]
-    assert story["code"][story["steps"][1]["line"]][1] == "y = a * a + a"
+    assert story["code"][story["boxes"][story["steps"][1]["box"]]["line"]][1] == "y = a * a + a"
 
 
 def test_it_changes_no_gradient_and_ignores_those_already_there():
@@ -85,6 +85,51 @@ def test_the_sums_end_at_the_true_gradients(y):
             assert last[i]["complete"]
             assert last[i]["sum"] == box["gradient"]
     assert story["steps"][-1]["phase"] == "done"
+
+
+def questions_of(y):
+    story = story_of(y)
+    return story, {i: step for i, step in enumerate(story["steps"]) if "question" in step}
+
+
+def test_a_question_on_a_tensor_is_neither_zero_nor_a_copy_of_a_given_number():
+    story, asked = questions_of(graphs.xor_loss())
+    assert len(asked) == 14
+    for step in asked.values():
+        cards = [x for x in step["rows"][0] + step.get("given", []) if isinstance(x, dict)]
+        given = [story["amounts"][x["amount"]] for x in cards if not x.get("asked")]
+        texts = {text for x in given for row in x.get("cells", [[x["text"]]]) for text in row}
+        assert f"{step['exact']:.3g}" not in {"0", *texts}
+
+
+def test_large_tensors_are_asked_about_one_element_or_a_new_shape():
+    _, asked = questions_of(graphs.batch_loss(nn.MLP(784, [16, 16, 10], seed=0)))
+    assert {3, 6, 8, 13}.isdisjoint(asked)  # a shape that is on a card, and the loss
+    assert [asked[i]["answer"] for i in (1, 9, 17, 18)] == ["32×16", "32×16", "16×784", "16"]
+    upstream, out = map(float, re.findall(r"is (-?[\d.]+\d)", asked[12]["question"]))
+    assert asked[12]["exact"] == pytest.approx(upstream * (1 - out**2), rel=1e-3)
+
+
+def test_what_the_screen_cannot_tell_is_not_asked_and_draws_no_noise():
+    outputs = []
+    for walks in (False, True):
+        dropout = nn.Dropout(0.5, seed=0)
+        y = dropout(Value(np.arange(1.0, 7)))
+        if walks:
+            assert not any("dropout" in x["title"] for x in questions_of(y)[1].values())
+        outputs.append(dropout(Value(np.ones(50))).data.tolist())
+    assert outputs[0] == outputs[1]
+
+
+@pytest.mark.parametrize("sizes", [[4, 6, 2], [9, 9, 3], [30, 5]])
+def test_every_sum_on_a_folded_network_is_true(sizes):
+    story = story_of(graphs.scalar_network(sizes))
+    for row in (row for step in story["steps"] for row in step["rows"] if "+" in row):
+        shown = [story["amounts"][card["amount"]] for card in row[::2]]
+        a, b, total = (np.array(x.get("cells", x["text"]), float) for x in shown)
+        assert a.shape == b.shape == total.shape
+        assert a + b == pytest.approx(total, abs=0.01)
+    assert any("different nodes" in step.get("note", "") for step in story["steps"])
 
 
 def test_a_large_graph_gives_a_small_page():

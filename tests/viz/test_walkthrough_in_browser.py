@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -35,11 +36,15 @@ def show(browser, tmp_path):
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
 
-    def opened(y, in_notebook=False):
+    def opened(y, in_notebook=False, trusted=True):
         walk = tg.walkthrough(y)
-        path.write_text(
-            f"<meta charset=utf-8>{walk._repr_html_()}" if in_notebook else walk.html, "utf-8"
-        )
+        text = walk.html
+        if in_notebook:
+            output = walk._repr_html_()
+            if not trusted:  # as JupyterLab does
+                output = re.sub(r"<(iframe|style)\b.*?</\1>", "", output, flags=re.DOTALL)
+            text = f"<meta charset=utf-8><body style='height:3000px'>{output}"
+        path.write_text(text, "utf-8")
         page.goto(path.as_uri())
         return page
 
@@ -187,3 +192,137 @@ def test_it_runs_inside_a_notebook_frame(show):
     frame = show(graphs.used_thrice(), in_notebook=True).frame_locator("iframe")
     frame.locator("#next").click()
     expect(frame.locator("#title")).to_have_text("v1 = a · a")
+
+
+def test_an_untrusted_notebook_shows_a_still_and_a_trusted_one_does_not(show):
+    page = show(graphs.neuron(), in_notebook=True, trusted=False)
+    assert "Run this cell" in page.inner_text("body")
+    assert page.locator("img").evaluate("image => image.naturalWidth") > 300
+    expect(show(graphs.neuron(), in_notebook=True).locator("img")).to_be_hidden()
+
+
+GRAPHS = {
+    "neuron": graphs.neuron,
+    "xor": graphs.xor_loss,
+    "xor row by row": lambda: graphs.xor_loss(row_by_row=True),
+    "batch": lambda: graphs.batch_loss(nn.MLP(784, [16, 16, 10], seed=0)),
+    "folded": lambda: graphs.scalar_network([4, 6, 2]),
+    "tangled": lambda: graphs.random_graph(1, 12),
+}
+
+# Takes the quiz with a box open in the inspector, answers wrongly, and lists what was amiss.
+EVERY_STEP = """() => {
+  const faults = [];
+  const isInView = (element) => {
+    const { left, top, right, bottom, width } = element.getBoundingClientRect();
+    const frame = element.closest("#graph, #step");
+    return width > 0 && [left + 1, right - 1].every((x) => [top + 1, bottom - 1].every(
+      (y) => frame.contains(document.elementFromPoint(x, y))));
+  };
+  const words = (text) => text.split(/[\\s,()]+/).map((word) => word.replace(/\\.$/, ""));
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  steps.forEach((step, i) => {
+    const require = (holds, what) => holds || faults.push(`step ${i}: ${what}`);
+    byId("slider").value = i;
+    byId("slider").dispatchEvent(new Event("input"));
+    if (step.box === undefined) return;
+    const lit = document.querySelector(".node.lit");
+    require(isInView(lit), "lit node");
+    require(lit.querySelector("text").getBoundingClientRect().height > 8, "readable text");
+    if (!step.question) return;
+    require(isInView(byId("question")) && isInView(byId("check")), "question");
+    const cards = all("#rows .card").map((card) => words(card.innerText));
+    const unknown = cards.filter((card) => card.includes("?"));
+    require(unknown.length && !unknown.flat().includes(step.answer), "answer in a caption");
+    require(!byId("note").innerText, "note");
+    if (step.shape || step.question.startsWith("What is row")) {
+      const graph = all("#graph .node text").map((text) => text.textContent).join(" ");
+      require(!words(`${graph} ${document.body.innerText}`).includes(step.answer), "answer");
+    }
+    byId("guess").value = "987";
+    byId("check").click();
+    require(byId("verdict").innerText.startsWith("Not quite"), "marking");
+    require(isInView(byId("verdict")) && isInView(lit), "verdict");
+  });
+  return faults;
+}"""
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_the_lit_node_and_the_verdict_are_in_view_and_the_answer_is_not(show, name):
+    page = show(GRAPHS[name]())
+    for width, height in [(1280, 720), (390, 664)]:
+        page.set_viewport_size({"width": width, "height": height})
+        page.reload()
+        page.check("#quiz")
+        page.locator(".node").last.dispatch_event("click")
+        assert page.evaluate(EVERY_STEP) == []
+
+
+def test_answers_are_read_as_people_type_them(show):
+    saturated = Value(3.99, "x").tanh()  # 0.9993 on the screen, and its slope is 0.001368
+    cases = [
+        (Value(30.0) * 50, 1, ["1,500", "1 500", "1500.", "1.5e3", "1.5×10^3", "1.500,0"], ["1.5"]),
+        (Value(3.0) * -0.5, 1, ["-1,5", "−1.5", "-3/2", "-1,500"], ["1.5", "-15", "-1.6"]),
+        (Value(0.1 + 0.2) - 0.3, 1, ["0"], ["0.001"]),
+        (Value([0.1, 0.2, -0.3]).sum(), 1, ["0"], ["0.001"]),
+        (Value(1e-20) * 3, 1, ["3e-20"], ["0", "4e-20"]),
+        (Value(1000.0) - 999, 1, ["1"], ["1.1"]),
+        (Value(0.0124) * 1, 1, ["0.012"], ["0.01", "0.013"]),
+        (saturated, 3, ["0.0014", "1 - 0.9993²", "0.00137"], ["0", "0.0007", "0.0015"]),
+        (Value(1e308) * 10, 1, ["inf", "∞"], ["-inf", "1"]),
+    ]
+    for y, step, right, wrong in cases:
+        verdicts = show(y).evaluate(
+            "([i, typed]) => typed.map((guess) => mark(guess, steps[i])?.text.split(/[:,]/)[0])",
+            [step, right + wrong],
+        )
+        assert verdicts == ["Right"] * len(right) + ["Not quite"] * len(wrong), right
+
+
+def test_a_hint_shows_the_rule_and_not_the_number(show):
+    page = show(Value(0.5, "x").tanh())
+    page.check("#quiz")
+    page.fill("#slider", "3")
+    assert "1 - y²" not in page.inner_text("#step")
+    page.click("#hint")
+    assert "1 - y²" in page.inner_text("#step")
+    assert numbers(page) == ["1", "?", "?", "0.4621"]
+
+
+def test_space_plays_after_a_click_and_presses_a_button_reached_with_tab(show):
+    page = show(graphs.used_thrice())
+    page.clock.install(time=0)
+    page.clock.pause_at(60)
+    page.fill("#slider", "4")
+    page.click("#back")
+    page.keyboard.press("Space")
+    assert (page.inner_text("#count"), page.inner_text("#play")) == ("4 / 8", "Pause")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Space")
+    assert (page.inner_text("#count"), page.inner_text("#play")) == ("3 / 8", "Play")
+
+
+def test_in_a_notebook_the_wheel_scrolls_and_with_ctrl_it_zooms(show):
+    page = show(graphs.neuron(), in_notebook=True)
+    frame = page.frames[1]
+    frame.hover("#graph")
+    scale = frame.evaluate("camera.scale")
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    frame.wait_for_function(f"camera.scale > {scale}")
+    page.mouse.wheel(0, 100)
+    page.wait_for_function("scrollY > 0")
+
+
+def test_a_pinch_zooms(show):
+    page = show(graphs.neuron())
+    width = box(page, "w").bounding_box()["width"]
+    touch = page.context.new_cdp_session(page)
+    for kind, reach in [("touchStart", 50), ("touchMove", 75), ("touchMove", 100)]:
+        points = [{"x": 500 + side * reach, "y": 200} for side in (-1, 1)]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    assert box(page, "w").bounding_box()["width"] == pytest.approx(2 * width, rel=0.05)

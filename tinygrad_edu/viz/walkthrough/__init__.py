@@ -1,7 +1,6 @@
 """A page that steps through the forward and the backward pass of any graph."""
 
-from __future__ import annotations
-
+import base64
 import html
 import json
 import os
@@ -9,10 +8,10 @@ from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Any
 
 import numpy as np
 
+from ...engine.arrays import Data
 from ...engine.conversion import to_floats
 from ...engine.value import Value, as_value
 from ...structure.backward_pass import BackwardPass
@@ -26,26 +25,23 @@ from ..graph.scene import BUDGET, Scene
 from ..picture import Diagram
 from .steps import Story
 
+_COLOURS = "PAPER INK MUTED FAINT GRADIENT ALARM OP OP_LINE POSITIVE NEGATIVE"
+
 
 class Walkthrough:
     """One HTML page that needs no network. `html` is the whole of it."""
 
-    def __init__(self, page: str) -> None:
-        self.html = page
+    def __init__(self, page: str, still: Diagram) -> None:
+        self.html, self._still = page, still
 
     def save(self, path: str | os.PathLike[str]) -> None:
         if Path(path).suffix.lower() not in (".html", ".htm"):
-            raise ValueError(
-                f"a walkthrough is a web page, so {os.fspath(path)!r} must end in .html. "
-                "For a still picture, use draw"
-            )
+            raise ValueError(f"{os.fspath(path)!r} must end in .html. For a picture, use draw")
         write_atomically(path, self.html.encode())
 
     def _repr_html_(self) -> str:
-        return (
-            f'<iframe srcdoc="{html.escape(self.html)}" sandbox="allow-scripts" title="Walkthrough"'
-            f' style="width:100%;height:640px;border:1px solid {style.FAINT}"></iframe>'
-        )
+        still = base64.b64encode(self._still._repr_png_() or b"").decode()
+        return Template(_asset("notebook.html")).substitute(page=html.escape(self.html), png=still)
 
     def __repr__(self) -> str:
         return '<Walkthrough: show it in a notebook, or call .save("name.html")>'
@@ -53,7 +49,7 @@ class Walkthrough:
 
 def walkthrough(
     value: Value,
-    g: Any = None,
+    g: Data = None,
     *,
     max_nodes: int = BUDGET,
     open: Target | Iterable[Target] = (),
@@ -65,43 +61,35 @@ def walkthrough(
     or from 1 in every element. `max_nodes`, `open` and `direction` are as for `draw`.
     """
     if not isinstance(value, Value):
-        raise TypeError(
-            f"walkthrough takes a Value, such as a loss, not {type(value).__name__}. "
-            "For a model, pass its loss on one example"
-        )
+        raise TypeError(f"got a {type(value).__name__}, not a Value. For a model, pass its loss")
     start = np.ones(value.shape) if g is None else to_floats(as_value(g).raw)
     scene = Scene(value, max_nodes, open, record=BackwardPass(value, start))
-    story = Story(scene, summed=bool(value.shape) and g is None).data()
+    name, direction = scene.name(value), checked_direction(direction)
+    story = Story(scene, f"sum({name})" if value.shape and g is None else name).data()
+    arrows = {arrow: labels.arrow_label(arrow, BACK[direction]) for arrow in scene.arrows}
+    scale = style.LogScale.covering(arrow.size or 0 for arrow in scene.arrows)
+
+    def picture(room: str) -> Diagram:
+        boxes = {box: _label(scene, box, room) for box in scene.boxes}
+        return Diagram(to_dot(scene, boxes, arrows, direction, scale))
+
     page = Template(_asset("page.html")).substitute(
-        title=html.escape(f"Backpropagation through {scene.name(value)}"),
-        colours=_css_colours(),
+        title=html.escape(f"Backpropagation through {name}"),
+        colours="".join(f"--{x.lower()}:{getattr(style, x)};" for x in _COLOURS.split()),
         style=_asset("page.css"),
         script="".join(_asset(f"{x}.js") for x in ("camera", "amounts", "marking", "page")),
-        graph=_graph(scene, checked_direction(direction)).svg(),
+        graph=picture(room=" 0000 …").svg(),  # the page hides each number until its step
         folded=html.escape(style.printable(folding_note(scene))),
         story=json.dumps(story, separators=(",", ":")).replace("<", "\\u003c"),
     )
-    return Walkthrough(page)
+    return Walkthrough(page, picture(room=""))
 
 
 def _asset(name: str) -> str:
     return files(__name__).joinpath(name).read_text("utf-8")
 
 
-def _css_colours() -> str:
-    names = ("PAPER", "INK", "MUTED", "FAINT", "GRADIENT", "ALARM", "OP", "OP_LINE")
-    return "".join(f"--{x.lower()}:{getattr(style, x)};" for x in (*names, "POSITIVE", "NEGATIVE"))
-
-
-def _graph(scene: Scene, direction: Direction) -> Diagram:
-    """The finished picture, whose numbers the page hides until their step."""
-    boxes = {box: _label(scene, box) for box in scene.boxes}
-    arrows = {arrow: labels.arrow_label(arrow, BACK[direction]) for arrow in scene.arrows}
-    scale = style.LogScale.covering(arrow.size or 0 for arrow in scene.arrows)
-    return Diagram(to_dot(scene, boxes, arrows, direction, scale))
-
-
-def _label(scene: Scene, box: Box) -> labels.Label:
+def _label(scene: Scene, box: Box, room: str) -> labels.Label:
     """The page counts on the value coming last, but for the gradient if there is one."""
     if labels.is_bare_number(scene, box):
         return labels.stacked(labels.box_label(scene, box))
@@ -109,7 +97,6 @@ def _label(scene: Scene, box: Box) -> labels.Label:
     if text := labels.value_text(scene, box):
         lines.append(labels.line(text))
     if gradients := labels.gradients_of(scene, box):
-        uses = sum(bool(arrow.flow) for arrow in scene.arrows_from[box])
-        room = " 0000 …" if uses > 1 else ""  # for the sums on the way, which may be longer
+        room *= len(scene.arrows_from[box]) > 1  # for the sums on the way, which may be longer
         lines.append(labels.line(labels.gradient_text(gradients) + room, style.GRADIENT))
     return labels.stacked(lines)

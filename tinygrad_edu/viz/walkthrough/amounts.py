@@ -1,7 +1,5 @@
 """Numbers as the page shows them: a scalar as text, a tensor as a heat map."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, TypeAlias
 

@@ -5,7 +5,8 @@ const { steps, boxes, amounts, code } = JSON.parse(byId("story").textContent);
 const camera = new Camera(byId("graph"));
 const SECONDS_PER_STEP = 1.5;
 const UNKNOWN = { text: "?" };
-const HOW_TO = `Press Next or the → key. Drag to pan, ${IS_EMBEDDED ? "Ctrl+scroll" : "scroll"} or pinch
+const HOW_TO = `Only the parameters (yellow) and inputs (blue) have values so far.
+  Press Next or the → key. Drag to pan, ${IS_EMBEDDED ? "Ctrl+scroll" : "scroll"} or pinch
   to zoom, and click a box to look inside it.`;
 
 let at = 0;
@@ -91,6 +92,8 @@ codeLines.forEach((line, i) => {
 
 function showStep(step) {
   const asking = isAsking();
+  const lineNumber = boxes[step.box]?.line;
+  const isQuizStep = byId("quiz").checked && "question" in step;
   const showsRule = !asking || hinted;
   const shown = (item) => {
     if (typeof item === "string") return element("span", item.length > 1 ? "word" : "sign", item);
@@ -99,20 +102,27 @@ function showStep(step) {
   };
   document.body.dataset.phase = byId("phase").textContent = step.phase;
   byId("title").textContent = step.title;
-  byId("place").textContent = code[step.line]?.[0] ?? "";
-  byId("rows").replaceChildren(...step.rows.map((row) => element("div", "row", ...row.map(shown))));
-  const notes = [showsRule && step.rule, !asking && step.note, step.phase === "start" && HOW_TO];
+  byId("place").textContent = code[lineNumber]?.[0] ?? "";
+  // A heat map with no numbers in it helps only with a question about shapes.
+  const helps = ({ amount }) => !amounts[amount].shades || amounts[amount].cells || hidesShapes();
+  const given = (isQuizStep && step.given?.filter(helps)) || [];
+  if (given.length) given.unshift("with");
+  // The running sum waits for the answer, which leaves room for the numbers to work from.
+  const rows = step.rows.slice(0, asking ? 1 : undefined).map((row, i) => (i ? row : [...row, ...given]));
+  byId("rows").replaceChildren(...rows.map((row) => element("div", "row", ...row.map(shown))));
+  const notes = [asking ? hinted && step.rule : step.note, step.phase === "start" && HOW_TO];
   byId("note").textContent = notes.filter(Boolean).join(" ");
   byId("hint").hidden = hinted || !(step.rule || step.rows.flat().some((item) => item.formula));
-  byId("ask").hidden = !asking;
+  byId("ask").hidden = !isQuizStep;
+  byId("controls").hidden = !asking;
   byId("question").textContent = step.question ?? "";
   const verdict = byId("quiz").checked ? verdicts.get(at) : null;
   byId("verdict").textContent = verdict?.text ?? "";
   byId("verdict").className = verdict?.wrong ? "wrong" : "";
 
-  codeLines.forEach((line, i) => line.classList.toggle("lit", i === step.line));
-  const line = codeLines[step.line];
-  if (line) byId("code").scrollTop = line.offsetTop - byId("code").clientHeight / 2;
+  codeLines.forEach((line, i) => line.classList.toggle("lit", i === lineNumber));
+  const line = codeLines[lineNumber];
+  if (line) byId("code").scrollTop = line.offsetTop - Math.max(0, byId("code").clientHeight - line.offsetHeight) / 2;
 }
 
 function showInspector() {
