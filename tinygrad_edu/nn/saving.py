@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..support.files import write_atomically
+from .dropout import Dropout
+from .embedding import Embedding
 from .layers import MLP, Layer, Perceptron
 from .module import Module
-from .parts import Dropout, Embedding, Sequential
+from .sequential import Sequential
 
 FORMAT, FORMAT_VERSION = "tinygrad_edu", 1
 

@@ -1,13 +1,13 @@
 """Ways to train a network: `fit`, the perceptron rule, and choosing a structure by validation."""
 
 from .divergence import TrainingDiverged
+from .fitting import fit
 from .history import History
-from .loop import fit
+from .multiclass import OneVersusAll, one_versus_all
 from .perceptron import PerceptronHistory, train_perceptron
 from .schedules import cosine_decay, exponential_decay, inverse_decay, step_decay, warm_up
 from .scoring import accuracy, confusion_matrix, predict
-from .structure import StructureChoice, Trial, choose_structure
-from .versus import OneVersusAll, one_versus_all
+from .structure_search import StructureChoice, Trial, choose_structure
 
 __all__ = [
     "History",

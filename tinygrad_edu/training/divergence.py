@@ -9,7 +9,7 @@ import numpy as np
 from ..analysis.nan import NanOrigin, find_nan
 from ..engine.value import Value
 from ..support.text import number
-from .examples import Examples
+from .data_checks import Examples
 from .history import History
 from .scoring import CHUNK, chunks, evaluating
 from .trainer import Trainer

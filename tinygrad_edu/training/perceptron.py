@@ -14,7 +14,7 @@ from ..engine.storage import overwrite
 from ..nn.activations import Seed, name_of
 from ..support.arguments import whole_size
 from ..support.text import html_table, number, plain_table
-from .examples import Array, Examples, as_examples
+from .data_checks import Array, Examples, as_examples
 from .scoring import right_classes
 
 _MOST_RECORDED = 1000

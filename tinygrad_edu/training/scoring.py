@@ -15,7 +15,7 @@ from ..engine.no_grad import no_grad
 from ..engine.provenance import made_by
 from ..engine.value import Value, as_value
 from ..nn.loss_ops import class_indices
-from .examples import Array, Examples, as_array, as_examples
+from .data_checks import Array, Examples, as_array, as_examples
 
 Model: TypeAlias = Callable[[Any], Any]
 Loss: TypeAlias = Callable[[Any, Any], Value]

@@ -17,7 +17,7 @@ from ..engine.graph import nodes_of, passes_back
 from ..engine.ops.noise import rewinding_noise
 from ..engine.storage import overwrite
 from ..engine.value import Value
-from .examples import Examples
+from .data_checks import Examples
 from .scoring import Loss, Model
 
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from .. import nn
 from ..support.arguments import whole_size
-from ..training.examples import Array, as_array
+from ..training.data_checks import Array, as_array
 from .axes import finished, label, panels, set_heading
 from .picture import Plot
 from .style import ALARM, FAINT, INK, NEGATIVE, PAPER, POSITIVE

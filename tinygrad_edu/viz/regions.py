@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from ..support.norms import length
 from ..support.text import number
-from ..training.examples import Array, as_examples, held_out_rows
+from ..training.data_checks import Array, as_examples, held_out_rows
 from ..training.scoring import (
     Model,
     chosen_classes,

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..training import PerceptronHistory, StructureChoice
-from ..training.examples import Array
+from ..training.data_checks import Array
 from .axes import add_legend, finished, panels, percent, series_colour, set_heading
 from .picture import Plot
 from .regions import fill_regions, scatter_classes, spanning

@@ -15,8 +15,8 @@ from ..compiler import is_library_code
 from ..nn.activations import Seed
 from ..nn.threads import threads_for
 from ..support.arguments import whole_size
+from .data_checks import Array, Examples, held_out_rows, with_validation
 from .divergence import TrainingDiverged, diagnosed
-from .examples import Array, Examples, held_out_rows, with_validation
 from .history import History
 from .progress import progress_bar
 from .schedules import Schedule, rate_at

@@ -16,10 +16,10 @@ from ..engine.ops.layout import whole_numbers
 from ..nn.activations import Activation, Seed
 from ..support.arguments import whole_size
 from ..support.text import html_table, number, plain_table
+from .data_checks import Examples, as_examples, held_out_rows, like_training
 from .divergence import TrainingDiverged
-from .examples import Examples, as_examples, held_out_rows, like_training
+from .fitting import fit
 from .history import History
-from .loop import fit
 from .progress import progress_bar
 from .scoring import CHUNK, Loss, base_loss, validate
 

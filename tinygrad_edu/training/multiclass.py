@@ -13,9 +13,9 @@ from ..engine.ops.layout import whole_numbers
 from ..engine.value import Value
 from ..nn.activations import Seed
 from ..nn.layers import as_input
-from .examples import Array, as_array
+from .data_checks import Array, as_array
+from .fitting import fit
 from .history import History
-from .loop import fit
 from .perceptron import PerceptronHistory, train_perceptron
 from .progress import progress_bar
 from .scoring import predict, right_classes

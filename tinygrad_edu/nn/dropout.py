@@ -1,0 +1,31 @@
+"""Dropout: noise in training, so that no unit can rely on any other."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.value import Value, as_value
+from .activations import Seed
+from .module import Module
+
+
+class Dropout(Module, kind="dropout", settings=("p",)):
+    """In training, sets each input to 0 with probability `p`. After `eval()`, does nothing."""
+
+    def __init__(self, p: float = 0.5, *, seed: Seed = None) -> None:
+        if not 0 <= p < 1:
+            raise ValueError(f"the share of units to drop must be at least 0 and below 1, not {p}")
+        self.p, self.rng = float(p), np.random.default_rng(seed)
+
+    def forward(self, x: Any) -> Value:
+        value = as_value(x)
+        if not self.training or self.p == 0:
+            return value
+        mask: Value = ops.dropout_mask(value, rate=self.p, rng=self.rng)
+        return value * mask
+
+    def __repr__(self) -> str:
+        return f"Dropout({self.p:g})"

@@ -1,0 +1,37 @@
+"""A chain of modules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..engine.value import Value, as_value
+from .activations import activate, checked, name_of
+from .module import Module
+
+
+class Sequential(Module):
+    """Runs its steps in order: modules, names of activations, or functions of a Value."""
+
+    def __init__(self, *layers: str | Callable[..., Any] | list[Any]) -> None:
+        steps: Any = layers[0] if len(layers) == 1 and isinstance(layers[0], list) else layers
+        self.layers = [checked(step) for step in steps]
+
+    def forward(self, x: Any) -> Value:
+        for step in self.layers:
+            x = step(x) if isinstance(step, Module) else activate(step, as_value(x))
+        return as_value(x)
+
+    def __getitem__(self, i: int) -> Any:
+        return self.layers[i]
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __repr__(self) -> str:
+        steps = [repr(step) if isinstance(step, Module) else name_of(step) for step in self.layers]
+        body = "".join(f"\n{step}" for step in steps).replace("\n", "\n  ")
+        return f"Sequential({self._counted()}){body}"
