@@ -39,6 +39,7 @@ SECTIONS = {
     ],
     "[Networks](training.md)": [
         *within("nn", "Perceptron Layer MLP Sequential Dropout Embedding Module"),
+        *within("nn", "Conv2d MaxPool2d AvgPool2d Flatten BatchNorm LayerNorm RNN LSTM Attention"),
         *within("nn.Module", MODULE_PARTS),
         *within("nn", "mse cross_entropy binary_cross_entropy hinge SGD Adam Optimizer"),
         *within("nn", "Optimizer.step Optimizer.update clip_grad_norm clip_grad_value"),

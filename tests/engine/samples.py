@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.special
+from numpy.lib.stride_tricks import sliding_window_view
 
 import tinygrad_edu as tg
 from tinygrad_edu.engine import ops
@@ -196,6 +197,30 @@ OPS = {
     "broadcast_to": [S(lambda x: np.broadcast_to(x, (2, 2, 3)), (2, 1))],
     "index": [S(lambda x, key=key: x[key], (2, 3)) for key in KEYS]
     + [S(lambda x: x[0] * x[1, ::-1] + x[[1, 1, 0], [0, 0, 2]] * x[1, 1] + x.sum(0), (2, 3))],
+    "windows": [
+        S(lambda x: sliding_window_view(x, 3), (5,)),
+        S(lambda x: sliding_window_view(x, (2, 3)), (3, 4)),
+        S(lambda x: sliding_window_view(x, (2, 2), axis=(-1, 0), subok=True), (3, 2, 3)),
+        S(lambda x: sliding_window_view(x, (2, 3), axis=(0, 0)), (5, 2)),
+        S(
+            lambda x: ops.windows(x, axes=(1,), sizes=(3,), strides=(2,)),
+            (2, 6),
+            like=lambda x: np.stack([x[:, [i, i + 2]] for i in range(3)]),
+        ),
+    ],
+    "overlap_add": [
+        S(
+            lambda x: ops.overlap_add(x, axes=(0,), strides=(2,), shape=(6,)),
+            (3, 2),
+            like=lambda x: np.bincount([0, 2, 1, 3, 2, 4], x.ravel(), 6),
+        )
+    ],
+    "correlate": [
+        S(lambda a, v, f=f, mode=mode: f(a, v, mode), (n,), (m,))
+        for f in [np.correlate, np.convolve]
+        for mode in ["valid", "same", "full"]
+        for n, m in [(5, 2), (2, 5), (4, 4), (3, 4)]
+    ],
     "scatter": [
         S(
             lambda x: ops.scatter(x, [3, 0, 3], key=(ops.Slot.ARRAY,), shape=(4,)),
@@ -314,6 +339,7 @@ OPS = {
 
 M = (2, 3)
 COMPOSED = [
+    S(lambda v: np.convolve(np.float32([1, 2, 3]), v), (2,)),
     *(
         S(f, M)
         for f in [

@@ -41,7 +41,7 @@ class Perceptron(Module, kind="dense", settings=("n_in", "activation")):
         if weights is None:
             weights = np.reshape(starting_weights(n_in, 1, self.activation, init, seed), n_in)
         self.weight = parameter(weights, (self.n_in,), dtype, "weights")
-        self.bias = _bias(bias, (), dtype)
+        self.bias = bias_parameter(bias, (), dtype)
 
     def forward(self, x: Any) -> Value:
         weight, bias = self.weight, self.bias
@@ -76,7 +76,7 @@ class Layer(Module, kind="dense", settings=("n_in", "n_out", "activation")):
         if weights is None:
             weights = starting_weights(n_in, n_out, self.activation, init, seed)
         self.weight = parameter(weights, (self.n_out, self.n_in), dtype, "weights")
-        self.bias = _bias(bias, (self.n_out,), dtype)
+        self.bias = bias_parameter(bias, (self.n_out,), dtype)
 
     def forward(self, x: Any) -> Value:
         inputs = as_input(x, self.weight, self), self.weight, self.bias
@@ -209,7 +209,7 @@ def parameter(given: Any, shape: tuple[int, ...], dtype: Any, name: str) -> Valu
     return given if isinstance(given, Value) else Value(given)
 
 
-def _bias(given: Any, shape: tuple[int, ...], dtype: Any) -> Value | None:
+def bias_parameter(given: Any, shape: tuple[int, ...], dtype: Any) -> Value | None:
     if given is False or given is None:
         return None
     if not isinstance(given, Value) and not np.ndim(given):

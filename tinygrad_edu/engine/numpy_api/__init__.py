@@ -1,6 +1,6 @@
 """NumPy's functions for Values, composed from the built-in ops."""
 
-from . import linalg, shapes, statistics
+from . import linalg, shapes, statistics, windows
 from .dispatch import FUNCTIONS, call_function, call_ufunc
 from .elementwise import clip, floor_divide, leaky_relu
 
@@ -14,4 +14,5 @@ __all__ = [
     "linalg",
     "shapes",
     "statistics",
+    "windows",
 ]

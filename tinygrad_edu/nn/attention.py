@@ -1,0 +1,60 @@
+"""Attention: each step takes a weighted mean of all the steps, and chooses the weights itself."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..engine.value import Value
+from ..support.arguments import whole_size
+from ..support.text import counted
+from .activations import Init, Seed
+from .inputs import as_sequences
+from .layers import Layer
+from .module import Module
+
+
+class Attention(Module, kind="attention", settings=("dim", "heads", "causal")):
+    """Self-attention on (n, steps, dim): softmax(q kᵀ / √width) v in each head, then `output`.
+
+    Each head works on `width = dim / heads` features. With `causal`, no step sees a later one.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        heads: int,
+        causal: bool = False,
+        *,
+        init: Init = None,
+        seed: Seed = None,
+        dtype: Any = None,
+    ) -> None:
+        self.dim, self.heads = whole_size(dim, "dim"), whole_size(heads, "heads")
+        if dim % heads:
+            raise ValueError(f"{heads} heads cannot share {dim} features equally")
+        self.causal, rng = bool(causal), np.random.default_rng(seed)
+        self.query, self.key, self.value, self.output = (
+            Layer(dim, dim, "identity", init=init, seed=rng, dtype=dtype) for _ in range(4)
+        )
+
+    def forward(self, x: Any) -> Value:
+        x = as_sequences(x, self.dim, self.query.weight.dtype, self)
+        n, steps, _ = x.shape
+        width = self.dim // self.heads
+        q, k, v = (
+            layer(x).reshape(n, steps, self.heads, width).transpose(0, 2, 1, 3)
+            for layer in (self.query, self.key, self.value)
+        )
+        scores = q @ k.transpose(0, 1, 3, 2) / math.sqrt(width)  # (n, heads, steps, steps)
+        if self.causal:  # a score of -inf becomes a weight of exactly 0
+            scores = scores + np.triu(np.full((steps, steps), -np.inf, x.dtype), 1)
+        mixed = scores.softmax() @ v
+        out: Value = self.output(mixed.transpose(0, 2, 1, 3).reshape(n, steps, self.dim))
+        return out
+
+    def __repr__(self) -> str:
+        causal = ", causal" if self.causal else ""
+        return f"Attention({self.dim}, {counted(self.heads, 'head')}{causal}, {self._counted()})"

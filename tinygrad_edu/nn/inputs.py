@@ -1,0 +1,35 @@
+"""Checking the shape of a module's input, so that a mistake is told in the user's own terms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..engine.conversion import holds_values, to_floats
+from ..engine.value import Value, as_value
+from .module import Module
+
+
+def as_floats(x: Any, dtype: Any) -> Value:
+    """`x` as a Value, in the dtype of the weights that it is about to meet."""
+    value = as_value(x if holds_values(x) else np.asarray(to_floats(x), dtype))
+    return value if value.dtype == dtype else value.astype(dtype)
+
+
+def wrong_shape(module: Module, expected: str, x: Value, advice: str = "") -> ValueError:
+    message = f"{type(module).__name__} expects {expected}, but got shape {x.shape}"
+    return ValueError(f"{message}. {advice}" if advice else message)
+
+
+def as_sequences(x: Any, width: int, dtype: Any, module: Module) -> Value:
+    """A batch of sequences, of shape (n, steps, width)."""
+    value = as_floats(x, dtype)
+    if value.ndim == 3 and value.shape[1] and value.shape[2] == width:
+        return value
+    advice = ""
+    if value.ndim == 2 and width == 1:
+        advice = "For one number at each step, pass x[..., None]"
+    elif value.ndim == 2:
+        advice = "Pass indices through an Embedding first, and a single sequence as x[None]"
+    raise wrong_shape(module, f"sequences of shape (n, steps, {width})", value, advice)

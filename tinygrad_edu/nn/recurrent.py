@@ -1,0 +1,96 @@
+"""A recurrent layer uses the same weights at every step, and hands a state from step to step."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..engine import ops
+from ..engine.value import Value
+from ..support.arguments import whole_size
+from .activations import Init, Seed, starting_weights
+from .inputs import as_floats, as_sequences, wrong_shape
+from .layers import float_dtype, parameter
+from .module import Module, time_step
+
+
+class _Recurrent(Module):
+    starting_biases: ClassVar[tuple[float, ...]]  # one for each group of `n_hidden` units
+
+    def __init__(
+        self, n_in: int, n_hidden: int, *, init: Init = None, seed: Seed = None, dtype: Any = None
+    ) -> None:
+        self.n_in, self.n_hidden = whole_size(n_in, "n_in"), whole_size(n_hidden, "n_hidden")
+        dtype, rng = float_dtype(dtype, None), np.random.default_rng(seed)
+        biases = np.repeat(self.starting_biases, n_hidden)
+
+        def weights(width: int) -> Value:
+            groups = [
+                starting_weights(width, n_hidden, "tanh", init, rng) for _ in biases[::n_hidden]
+            ]
+            return parameter(np.concatenate(groups), (len(biases), width), dtype, "weights")
+
+        self.weight_ih, self.weight_hh = weights(n_in), weights(n_hidden)
+        self.bias = Value(biases.astype(dtype))
+
+    def _from_inputs(self, x: Any) -> Value:
+        """weight_ih x + bias, of shape (steps, n, units). One product serves all the steps."""
+        x = as_sequences(x, self.n_in, self.bias.dtype, self)
+        sums: Value = ops.linear(x.transpose(1, 0, 2), self.weight_ih, self.bias)
+        return sums
+
+    def _state(self, given: Any, n: int) -> Value:
+        shape = (n, self.n_hidden)
+        state = as_floats(np.zeros(shape) if given is None else given, self.bias.dtype)
+        if state.shape != shape:
+            raise wrong_shape(self, f"a state of shape {shape}, a row for each sequence", state)
+        return state
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.n_in} -> {self.n_hidden}, {self._counted()})"
+
+
+class RNN(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
+    """h = tanh(weight_ih x + weight_hh h + bias) at each step of `x`, of shape (n, steps, n_in).
+
+    It returns every step's h, of shape (n, steps, n_hidden), and the last h as the state.
+    """
+
+    starting_biases = (0.0,)
+
+    def forward(self, x: Any, state: Any = None) -> tuple[Value, Value]:
+        from_inputs = self._from_inputs(x)
+        steps, n, _ = from_inputs.shape
+        h, outputs = self._state(state, n), []
+        for t in range(steps):
+            with time_step(t):
+                h = (from_inputs[t] + ops.linear(h, self.weight_hh)).tanh()
+            outputs.append(h)
+        return ops.stack(*outputs, axis=1), h
+
+
+class LSTM(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
+    """An RNN with a memory cell c, along which the gradient is only scaled by the forget gate.
+
+    It returns every step's h, of shape (n, steps, n_hidden), and the last (h, c) as the state.
+    The rows of the weights are the input gate, forget gate, candidate and output gate, in turn.
+    """
+
+    starting_biases = (0.0, 1.0, 0.0, 0.0)  # the forget gate starts open, so the cell remembers
+
+    def forward(self, x: Any, state: Any = None) -> tuple[Value, tuple[Value, Value]]:
+        if state is not None and not (isinstance(state, tuple | list) and len(state) == 2):
+            raise ValueError("an LSTM's state is the pair (h, c) that it returned")
+        from_inputs = self._from_inputs(x)
+        steps, n, _ = from_inputs.shape
+        h, c = (self._state(part, n) for part in state or (None, None))
+        size, outputs = self.n_hidden, []
+        for t in range(steps):
+            with time_step(t):
+                z = from_inputs[t] + ops.linear(h, self.weight_hh)
+                write, forget, candidate, show = (z[:, i * size : (i + 1) * size] for i in range(4))
+                c = forget.sigmoid() * c + write.sigmoid() * candidate.tanh()
+                h = show.sigmoid() * c.tanh()
+            outputs.append(h)
+        return ops.stack(*outputs, axis=1), (h, c)
