@@ -5,5 +5,6 @@
 
 from .measure import gradient_flow
 from .report import Finding, GradientFlow, LayerFlow
+from .stops import why_no_gradient
 
-__all__ = ["Finding", "GradientFlow", "LayerFlow", "gradient_flow"]
+__all__ = ["Finding", "GradientFlow", "LayerFlow", "gradient_flow", "why_no_gradient"]

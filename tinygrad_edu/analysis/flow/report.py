@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from ...support.text import html_table, number, plain_table
 
 Kind: TypeAlias = Literal[
-    "vanishing", "exploding", "dead", "saturated", "symmetric", "disconnected"
+    "vanishing", "exploding", "dead", "saturated", "symmetric", "disconnected", "blocked"
 ]
 
 

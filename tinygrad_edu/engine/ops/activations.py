@@ -66,7 +66,8 @@ leaky_relu = elementwise("leaky_relu", lambda x, slope=0.01: np.where(x > 0, x, 
 
 step = elementwise("step", lambda x: np.heaviside(x, 0.0),
     lambda g, out, x: zero_safe_mul(0.0, g),
-    role="activation", flat=True, kink="0 at the jump; step(0) is 0")
+    role="activation", flat=True, kink="0 at the jump; step(0) is 0",
+    instead='Use tg.train_perceptron for a single unit, or a smooth activation such as "sigmoid".')
 
 softplus = elementwise("softplus", lambda x: np.logaddexp(x, 0.0),
     lambda g, out, x: g * sigmoid(x),

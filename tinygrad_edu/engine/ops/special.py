@@ -12,11 +12,16 @@ from .masks import where, zero_safe_mul
 from .table import elementwise
 
 
-def _flat(name: str) -> Op:
+def _flat(name: str, also_written: str = "") -> Op:
     """A staircase: flat wherever it has a slope at all."""
     forward = getattr(np, name)
     return elementwise(
-        name, forward, lambda g, out, x: zero_safe_mul(0.0, g), flat=True, kink="0 at a jump"
+        name,
+        forward,
+        lambda g, out, x: zero_safe_mul(0.0, g),
+        flat=True,
+        kink="0 at a jump",
+        also_written=also_written,
     )
 
 
@@ -28,7 +33,8 @@ def _over_length(x: Data, length: Data) -> Data:
     return x / where(length == 0, 1.0, length)
 
 
-sign, floor, ceil, rint, trunc = map(_flat, ["sign", "floor", "ceil", "rint", "trunc"])
+sign, floor, ceil = map(_flat, ["sign", "floor", "ceil"])
+rint, trunc = _flat("rint", also_written="round"), _flat("trunc", also_written="astype(int)")
 
 # fmt: off
 tan     = elementwise("tan",     np.tan,     lambda g, out, x: g * (1 + out * out))

@@ -1,0 +1,162 @@
+"""Where a gradient of zero comes from: the op at which the backward pass stops."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...engine.graph import depending_on, passes_back
+from ...engine.mode import switched
+from ...engine.value import Value
+from ...nn.plain import as_module
+from ...structure.backward_pass import BackwardPass, contribution
+from ...support.norms import length
+from .report import Finding
+
+NUDGE = 1.001  # changes the last digits of every gradient, and little else
+UNSTEADY = 0.01  # a gradient whose first two digits change with that is rounding error
+TRIES = 4  # sets of random weights that must all get no gradient before the code is blamed
+
+
+def without_rounding(loss: Value) -> BackwardPass:
+    """A backward pass in which a gradient that is nothing but rounding error is 0.
+
+    Its size cannot tell, since a vanishing gradient is tiny too. But the pass is linear: start it
+    from 1.001, and every true gradient is 1.001 times as large, while rounding errors fall anew.
+    """
+    record = BackwardPass(loss)
+    if not any(node.hooks for node in record.grads):  # a hook need not be linear
+        for node, again in BackwardPass(loss, np.full(loss.shape, NUDGE)).grads.items():
+            g = record.grads[node]
+            with np.errstate(all="ignore"):
+                if UNSTEADY * length(g) < length(again / NUDGE - g) < np.inf:
+                    record.grads[node] = g * 0
+    return record
+
+
+def why_no_gradient(loss: Value, model: Any) -> str | None:
+    """Why backpropagation cannot train `model` on `loss`, whatever its weights are, or None.
+
+    That is so if no parameter can get a gradient, or if a flat op hides one from the loss.
+
+    >>> w = Value([0.5])
+    >>> why_no_gradient(w.softmax().sum(), [w])[:36]
+    'No gradient passes back through soft'
+    """
+    record, parameters = without_rounding(loss), as_module(model).parameters()
+    starved = [p for p in parameters if not np.any(record.gradient(p))]
+    found = behind_flat_op(record, starved)
+    if not found and len(starved) == len(parameters) and is_lasting(record, starved):
+        found = where_it_stops(record, starved) or where_it_is_cut(record, starved)
+    return found and f"{found.cause} {found.remedy}"
+
+
+def behind_flat_op(record: BackwardPass, starved: Collection[Value]) -> Finding | None:
+    """The finding for parameters whose every route to the loss leads through a flat op."""
+    reached, flat = {record.root}, []
+    for node in record.grads:
+        if node in reached and node.op is not None:
+            if node.op.flat:
+                flat.append(node)
+            else:
+                reached.update(x for i, x in enumerate(node.inputs) if passes_back(node, i))
+    fed = depending_on([p for p in starved if p not in reached], record.nodes)
+    for node in flat:
+        if node in fed and (op := node.op) is not None:
+            return Finding(
+                "saturated" if op.role == "activation" else "blocked",
+                (),
+                f"No gradient passes back through {_named(node)}: it is flat everywhere, so the "
+                "weights before it cannot learn by backpropagation.",
+                op.instead or "Train on the numbers from before it, and apply it only to predict.",
+            )
+    return None
+
+
+def where_it_stops(record: BackwardPass, starved: Collection[Value]) -> Finding | None:
+    """The last op that has a gradient and hands none on towards the `starved` parameters."""
+    fed = depending_on(starved, record.nodes)
+    for node, g in record.grads.items():
+        for i, x in enumerate(node.inputs):
+            if x in fed and passes_back(node, i) and np.any(g) and not np.any(record.gradient(x)):
+                why, remedy = _reason(node, i, g)
+                cause = f"No gradient passes back through {_named(node)}: {why}."
+                return Finding("blocked", (), cause, remedy)
+    return None
+
+
+def _reason(node: Value, i: int, g: Any) -> tuple[str, str]:
+    op, x = node.op, node.inputs[i]
+    assert op is not None
+    axis = node.params.get("axis", -1)
+    if op.kind == "reduction" and isinstance(axis, int) and x.shape and x.shape[axis] == 1:
+        return (
+            "it works along an axis with one number, so its result is the same for every input",
+            "For a single output use a sigmoid. Otherwise check the axis and the layer's size.",
+        )
+    remedy = "Check that the result of that line changes when its input does."
+    if np.any(contribution(node, i, g)):
+        return "its input is used more than once, and the contributions cancel", remedy
+    if "product" in op.role and not np.any(node.saved[1 - i] if i < 2 else 1):
+        return "the other factor is 0", "Start from random weights, and look at that factor."
+    return "it passes back 0 for all the numbers that it was given", remedy
+
+
+def where_it_is_cut(record: BackwardPass, cut_off: Collection[Value]) -> Finding:
+    """The finding for parameters that the backward pass never came to."""
+    fed = depending_on(cut_off, record.nodes)
+    cause = "No path leads from the parameters to the loss."
+    for node in record.nodes:
+        if node.op is not None and node not in fed and not fed.isdisjoint(node.inputs):
+            cause += f" They reach it only through {_named(node)}, which has no gradient."
+            return Finding("disconnected", (), cause, "Use a smooth function there to train.")
+    cuts = [node for node in record.nodes if node.op is not None and node.op.role == "cut"]
+    cause += f" The graph is cut by {_named(cuts[-1])}." if cuts else ""
+    return Finding(
+        "disconnected",
+        (),
+        cause,
+        "Check that forward() uses every parameter, and that no .data, .item() or detach() cuts "
+        "the graph on the way. To freeze one on purpose, set requires_grad = False."
+        if record.root.requires_grad
+        else "The loss is a constant: compute it from this model, outside no_grad(), and without "
+        "argmax, .data, .item() or detach(), and check that the parameters are not all frozen.",
+    )
+
+
+def is_lasting(record: BackwardPass, starved: Collection[Value]) -> bool:
+    """Whether the `starved` parameters get no gradient from other weights either."""
+    rng = np.random.default_rng(0)
+    weights = [x for x in record.grads if x.op is None]
+    for _ in range(TRIES // 2):
+        draws = [rng.normal(0, 0.1, w.shape).astype(w.dtype) for w in weights]
+        for sign in (1, -1):  # a unit that one sign turns off, the other may turn on
+            again = replayed(record, {w: sign * x for w, x in zip(weights, draws, strict=True)})
+            if again is None:
+                return False
+            other = without_rounding(again.get(record.root, record.root))
+            if any(np.any(other.gradient(again.get(p, p))) for p in starved):
+                return False
+    return True
+
+
+def replayed(record: BackwardPass, numbers: Mapping[Value, Any]) -> dict[Value, Value] | None:
+    """The forward pass again, with other numbers at some nodes. None if an op refuses them."""
+    again = {node: Value(x) for node, x in numbers.items()}
+    try:
+        with switched(recording=True):
+            for node in record.nodes:
+                is_stale = node not in again and any(x in again for x in node.inputs)
+                if is_stale and node.op is not None and node.op.kind != "random":
+                    again[node] = node.op(*(again.get(x, x) for x in node.inputs), **node.params)
+    except (ArithmeticError, ValueError, IndexError):
+        return None
+    return again
+
+
+def _named(node: Value) -> str:
+    assert node.op is not None
+    also = f" (also written {node.op.also_written})" if node.op.also_written else ""
+    return f"{node.op}{also} at {node.line}"
