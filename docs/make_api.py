@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tinygrad_edu as tg
+from tinygrad_edu.engine.node import Node
 
 PAGE = Path(__file__).with_name("api.md")
 
@@ -77,9 +78,10 @@ def signature(thing: Any) -> str:
 
 def row(name: str) -> str:
     thing = reduce(getattr, name.removeprefix("tg.").split("."), tg)
-    if not thing.__doc__:
+    doc = Node.__slots__.get(name.removeprefix("Value.")) or thing.__doc__
+    if not doc:
         raise ValueError(f"{name} has no docstring")
-    summary = " ".join(inspect.cleandoc(thing.__doc__).split("\n\n")[0].split())
+    summary = " ".join(inspect.cleandoc(doc).split("\n\n")[0].split())
     return f"| `{name}{signature(thing)}` | {summary.replace('|', r'&#124;')} |"
 
 

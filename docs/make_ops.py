@@ -12,6 +12,7 @@ from tinygrad_edu import Value
 from tinygrad_edu.engine.declarations import BUILT_IN
 from tinygrad_edu.engine.numpy_api import FUNCTIONS
 from tinygrad_edu.engine.op import Op
+from tinygrad_edu.engine.ops import Join
 from tinygrad_edu.structure.formula import forward_formula, rule_formula, symbol
 
 PAGE = Path(__file__).with_name("ops.md")
@@ -28,8 +29,8 @@ condition holds and 0 elsewhere. Reshapes are left out, and what a broadcast cop
 - **Kinks.** Ties share the gradient equally. Every other kink takes the valid slope nearest zero.
   Higher derivatives at a kink follow from that choice, so the Hessian of `norm(x)**2` at the origin
   is 0; write `sum(x**2)`. `sort` keeps tied elements in order, each with its own gradient.
-- **Zero wins.** In elementwise ops and reductions, a gradient of exactly 0 passes back 0, even
-  where the slope is inf or nan. A nan that enters a matrix product stays nan.
+- **Zero wins.** In elementwise ops, reductions and matrix products, a gradient of exactly 0 passes
+  back 0, even where the slope is inf or nan. `inv`, `solve` and `det` pass a nan on.
 """
 
 HEADINGS = {
@@ -53,6 +54,7 @@ MEANINGS = {
     "norm": "sqrt(sum(x²))",
     "zero_safe_mul": "weight · x, and 0 wherever weight is 0",
     "keep_zero": "product, but 0 where it is nan and zero is 0",
+    "keep_zero_terms": "a product's gradient, without its terms 0 · inf and 0 · nan",
     "cross_entropy": "-log(softmax(z)[labels])",
     "soft_cross_entropy": "-sum(t · log_softmax(z))",
     "binary_cross_entropy": "t · softplus(-z) + (1 - t) · softplus(z)",
@@ -77,6 +79,7 @@ IN_WORDS = {
     "index": "`g`, added into zeros at the places picked",
     "scatter": "`g[key]`",
     "scatter_all": "`g[key]`, for each piece's own key",
+    "keep_zero_terms": "`g`",
     "stack": "each input's own slice of `g`",
     "concatenate": "each input's own slice of `g`",
     "detach": "nothing",
@@ -93,11 +96,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
 def row(op: Op) -> str:
     if op.name in IN_WORDS:
         formula, rules = f"{op.name}({'a' if op.kind == 'matrix' else 'x'})", IN_WORDS[op.name]
-        formula = (
-            f"{op.name}(…)"
-            if op.name in ("einsum", "stack", "concatenate", "scatter_all")
-            else formula
-        )
+        takes_several = len(op.rules) > 1 or type(op) is Join or op.name == "keep_zero_terms"
+        formula = f"{op.name}(…)" if takes_several else formula
     else:
         rule = next(rule for rule in op.rules if rule is not None)
         names = list(inspect.signature(rule).parameters)[2 : 2 + len(op.rules)]

@@ -243,6 +243,15 @@ OPS = {
             like=lambda x, y: np.pad(x, 1) + scattered(y),
         )
     ],
+    "keep_zero_terms": [
+        S(
+            lambda x: ops.keep_zero_terms(x, x, x, x, product=ops.matmul, i=0, settings={}),
+            (2, 2),
+            like=lambda x: x,
+        )
+    ],
+    "as_integers": [S(lambda x: x * (3 * x).astype(int).astype(x.dtype), (2, 3))],
+    "bitwise": [S(lambda x: x * (~(9 * x).astype(int) & 3 ^ 1 | 4).astype(x.dtype), (2, 3))],
     "stack": [
         S(lambda x, y, axis=axis: np.stack([x, y, x], axis), (2, 3), (2, 3)) for axis in [0, 1, -1]
     ],

@@ -61,7 +61,7 @@ def may_alias(term: Term) -> bool:
     return op is not None and (op in _PASS_THROUGH or (op.kind == "layout" and op not in _ALLOCATE))
 
 
-_PASS_THROUGH = {ops.keep_zero, ops.contract, class_indices}
+_PASS_THROUGH = {ops.keep_zero, ops.keep_zero_terms, ops.contract, class_indices}
 _ALLOCATE = {ops.scatter, ops.scatter_all, ops.stack, ops.concatenate, ops.astype}
 
 

@@ -38,7 +38,8 @@ def chain_rule(node: Node, i: int, g: Data, out: Data, inputs: Sequence[Data]) -
     """What `node` contributes to the gradient of its input `i`, when its own gradient is `g`."""
     assert node.op is not None
     contribution = node.op.run_rule(i, g, out, inputs, node.params)
-    return unbroadcast(zero_over_nan(node.op, g, contribution), node.saved[i])
+    contribution = zero_over_nan(node, i, g, contribution, inputs)
+    return unbroadcast(contribution, node.saved[i])
 
 
 def walk(order: list[N], g: Data, within: Container[N] | None = None) -> Iterator[tuple[N, Data]]:

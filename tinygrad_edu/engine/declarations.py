@@ -60,7 +60,8 @@ class Declaration:
     warning: str = ""  # what to tell the user if a module sends a gradient through it
 
     def __post_init__(self) -> None:
-        self.needs_floats = self.kind not in ("layout", "logical", "custom")
+        # A sum of masks counts them, in floats. Their product is still a mask.
+        self.needs_floats = self.kind not in ("layout", "logical", "custom") and self.symbol != "*"
         self.picks_elements = self.role == "lookup"
 
     def __repr__(self) -> str:

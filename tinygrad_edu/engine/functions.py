@@ -11,6 +11,7 @@ import numpy as np
 
 from . import ops
 from .arrays import Data
+from .habits import refuse_pytorch_keywords
 from .numpy_api import elementwise, linalg, shapes, statistics
 from .op import Op
 from .stacking import stack_if_nested
@@ -35,12 +36,21 @@ def _of_op(op: Op) -> Function:
     return function
 
 
+def _with_hints(function: Function) -> Function:
+    @wraps(function)
+    def hinting(*args: Any, **kwargs: Any) -> Data:
+        refuse_pytorch_keywords(kwargs)
+        return function(*args, **kwargs)
+
+    return hinting
+
+
 def _of_array(function: Any) -> Function:
     @wraps(function)
     def on_anything(a: Any, *args: Any, **kwargs: Any) -> Data:
         return function(stack_if_nested(a), *args, **kwargs)
 
-    return on_anything
+    return _with_hints(on_anything)
 
 
 exp, log, log1p, expm1 = map(_of_op, [ops.exp, ops.log, ops.log1p, ops.expm1])
@@ -59,7 +69,7 @@ cumsum, logsumexp = map(_of_array, [statistics.cumsum, statistics.logsumexp])
 reshape, transpose = map(_of_array, [shapes.reshape, shapes.transpose])
 squeeze, expand_dims = map(_of_array, [shapes.squeeze, shapes.expand_dims])
 broadcast_to, norm = map(_of_array, [shapes.broadcast_to, linalg.norm])
-stack, concatenate = shapes.stack, shapes.concatenate
+stack, concatenate = map(_with_hints, [shapes.stack, shapes.concatenate])
 dot, outer, einsum = linalg.dot, linalg.outer, linalg.einsum
 
 
@@ -67,11 +77,13 @@ def square(x: Any) -> Data:
     return stack_if_nested(x) ** 2
 
 
+@_of_array
 def softmax(z: Any, axis: int = -1) -> Data:
     """exp(z) / sum(exp(z)): scores turned into probabilities."""
-    return ops.softmax(stack_if_nested(z), axis=axis)
+    return ops.softmax(z, axis=axis)
 
 
+@_of_array
 def log_softmax(z: Any, axis: int = -1) -> Data:
     """log(softmax(z)), exact even where the probability itself would round to 0."""
-    return ops.log_softmax(stack_if_nested(z), axis=axis)
+    return ops.log_softmax(z, axis=axis)

@@ -3,30 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, Self
+from functools import wraps
+from typing import Any, NoReturn, Protocol, Self, cast
 
 import numpy as np
 
-from . import numpy_api, ops
+from . import functions, numpy_api, ops
 from .arrays import Data
 from .copying import Copyable
+from .habits import HINTS, Habits
 from .no_grad import augmented
-from .node import Node
-from .numpy_api import linalg, shapes, statistics
+from .node import N, Node
+from .numpy_api import FUNCTIONS, shapes
 from .ops.layout import pick
-from .ops.reductions import Axis
 from .source import SourceLine, locate
 from .storage import Storage, read
 
 # The parts of the record that only tools read. Tab completion leaves them out.
-_FOR_TOOLS = {*Node.__slots__, "has_grad", "hooks", "origin", "source"} - {
+_FOR_TOOLS = {*Node.__slots__, *HINTS, "has_grad", "hooks", "origin", "source"} - {
     "inputs",
     "op",
     "requires_grad",
 }
 
 
-class Methods(Storage, Copyable):
+class _Method(Protocol):
+    def __get__(self, node: N, owner: Any = None, /) -> Callable[..., N]: ...
+
+
+def _numpy(function: Any) -> _Method:
+    """One of NumPy's functions as a method."""
+
+    @wraps(function, assigned=("__name__", "__doc__"), updated=())
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return numpy_api.call_function(function, args, kwargs)
+
+    return cast(_Method, method)
+
+
+class Methods(Storage, Copyable, Habits):
     __slots__ = ()
 
     # fmt: off
@@ -42,10 +57,10 @@ class Methods(Storage, Copyable):
     def __le__(self, other: Any) -> Self:   return ops.less_equal(self, other)
     def __gt__(self, other: Any) -> Self:   return ops.greater(self, other)
     def __ge__(self, other: Any) -> Self:   return ops.greater_equal(self, other)
-    def __and__(self, other: Any) -> Self:  return ops.logical_and(self, other)
-    def __or__(self, other: Any) -> Self:   return ops.logical_or(self, other)
-    def __xor__(self, other: Any) -> Self:  return ops.logical_xor(self, other)
-    def __invert__(self) -> Self:           return ops.logical_not(self)
+    def __and__(self, other: Any) -> Self:  return FUNCTIONS[np.bitwise_and](self, other)
+    def __or__(self, other: Any) -> Self:   return FUNCTIONS[np.bitwise_or](self, other)
+    def __xor__(self, other: Any) -> Self:  return FUNCTIONS[np.bitwise_xor](self, other)
+    def __invert__(self) -> Self:           return FUNCTIONS[np.invert](self)
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def sqrt(self) -> Self:     return ops.sqrt(self)
@@ -64,55 +79,40 @@ class Methods(Storage, Copyable):
     def copy(self) -> Self:     return ops.identity(self)
 
     def leaky_relu(self, slope: float = 0.01) -> Self: return numpy_api.leaky_relu(self, slope)
-    def softmax(self, axis: int = -1) -> Self:         return ops.softmax(self, axis=axis)
-    def log_softmax(self, axis: int = -1) -> Self:     return ops.log_softmax(self, axis=axis)
     def maximum(self, other: Any) -> Self:             return ops.maximum(self, other)
     def minimum(self, other: Any) -> Self:             return ops.minimum(self, other)
-    def dot(self, other: Any) -> Self:                 return linalg.dot(self, other)
-    def astype(self, dtype: Any) -> Self:              return shapes.astype(self, dtype)
-    def ravel(self) -> Self:                           return shapes.ravel(self)
-    def flatten(self) -> Self:                         return shapes.ravel(self)
-    def squeeze(self, axis: Axis = None) -> Self:      return shapes.squeeze(self, axis)
-    def swapaxes(self, a: int, b: int) -> Self:        return shapes.swapaxes(self, a, b)
-    def cumsum(self, axis: int | None = None) -> Self: return statistics.cumsum(self, axis)
-    def trace(self, offset: int = 0) -> Self:          return linalg.trace(self, offset)
-    def diagonal(self, offset: int = 0) -> Self:       return shapes.diagonal(self, offset)
     # fmt: on
 
-    def sum(self, axis: Axis = None, keepdims: bool = False) -> Self:
-        return ops.sum(self, **statistics.over(axis, keepdims))
+    def softmax(self, axis: int = -1, **others: Any) -> Self:
+        return functions.softmax(self, axis, **others)
 
-    def mean(self, axis: Axis = None, keepdims: bool = False) -> Self:
-        return ops.mean(self, **statistics.over(axis, keepdims))
+    def log_softmax(self, axis: int = -1, **others: Any) -> Self:
+        return functions.log_softmax(self, axis, **others)
 
-    def max(self, axis: Axis = None, keepdims: bool = False) -> Self:
-        return ops.max(self, **statistics.over(axis, keepdims))
+    # These take the arguments of NumPy's functions, in NumPy's order.
+    sum, mean, prod = _numpy(np.sum), _numpy(np.mean), _numpy(np.prod)
+    max, min, clip = _numpy(np.max), _numpy(np.min), _numpy(np.clip)
+    var, std, norm = _numpy(np.var), _numpy(np.std), _numpy(np.linalg.norm)
+    cumsum, dot, trace = _numpy(np.cumsum), _numpy(np.dot), _numpy(np.trace)
+    ravel, flatten, squeeze = _numpy(np.ravel), _numpy(np.ravel), _numpy(np.squeeze)
+    swapaxes, diagonal, repeat = _numpy(np.swapaxes), _numpy(np.diagonal), _numpy(np.repeat)
+    argmax: Any = _numpy(np.argmax)
+    argmin: Any = _numpy(np.argmin)
+    any: Any = _numpy(np.any)
+    all: Any = _numpy(np.all)
 
-    def min(self, axis: Axis = None, keepdims: bool = False) -> Self:
-        return ops.min(self, **statistics.over(axis, keepdims))
+    def astype(self, dtype: Any) -> Self:
+        return shapes.astype(self, dtype)
 
-    def prod(self, axis: Axis = None, keepdims: bool = False) -> Self:
-        return ops.prod(self, **statistics.over(axis, keepdims))
-
-    def var(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Self:
-        return statistics.var(self, axis, ddof=ddof, keepdims=keepdims)
-
-    def std(self, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False) -> Self:
-        return statistics.std(self, axis, ddof=ddof, keepdims=keepdims)
-
-    def norm(self, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Self:
-        return linalg.norm(self, ord, axis, keepdims)
-
-    def clip(self, min: Any = None, max: Any = None) -> Self:
-        return numpy_api.clip(self, min, max)
-
-    def repeat(self, repeats: Any, axis: int | None = None) -> Self:
-        return shapes.repeat(self, repeats, axis)
-
-    def reshape(self, *shape: Any) -> Self:
-        return shapes.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, order: str = "C") -> Self:
+        return shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
     def transpose(self, *axes: Any) -> Self:
+        if len(axes) == 2 < self.ndim:
+            raise ValueError(
+                f"transpose takes all {self.ndim} axes in their new order, as in NumPy. "
+                f"To exchange two of them, write .swapaxes{axes}"
+            )
         return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     @property
@@ -203,18 +203,6 @@ class Methods(Storage, Copyable):
     def tolist(self) -> Any:
         return np.asarray(read(self, ".tolist()")).tolist()
 
-    def argmax(self, axis: int | None = None) -> Any:
-        return np.argmax(read(self, "argmax"), axis)
-
-    def argmin(self, axis: int | None = None) -> Any:
-        return np.argmin(read(self, "argmin"), axis)
-
-    def any(self, axis: Axis = None) -> Any:
-        return np.any(read(self, "any()"), axis)
-
-    def all(self, axis: Axis = None) -> Any:
-        return np.all(read(self, "all()"), axis)
-
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ValueError(
@@ -226,9 +214,9 @@ class Methods(Storage, Copyable):
     def __float__(self) -> float:
         if self.requires_grad:
             raise TypeError(
-                "turning a Value into a plain number, as float(v) and math.exp(v) do, would cut it "
-                "from its gradient. Use v.exp(), v.log() or np.exp(v) to stay in the graph, or "
-                "v.item() for just the number"
+                "turning a Value into a plain number, as float(v), math.exp(v) and array[i] = v "
+                "do, would cut it from its gradient. Use v.exp() or np.exp(v) to stay in the "
+                "graph, np.stack([...]) to collect Values, or v.item() for just the number"
             )
         return float(self.item())
 
@@ -241,8 +229,9 @@ class Methods(Storage, Copyable):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if self.requires_grad:
             raise TypeError(
-                "turning a Value into a plain array would cut it from its gradient. Use "
-                "np.stack([...]) or Value([...]) to join Values, or v.data for just the numbers"
+                "turning a Value into a plain array, as array[i] = v and SciPy's functions do, "
+                "would cut it from its gradient. Use np.stack([...]) to collect Values, "
+                "tg.logsumexp or tg.softmax in place of SciPy's, or v.data for just the numbers"
             )
         return np.array(read(self, "np.asarray"), dtype)
 

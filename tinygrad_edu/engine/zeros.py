@@ -4,6 +4,7 @@ Otherwise the branch of a `where` that was not taken could turn every gradient i
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,18 +12,18 @@ from . import ops
 from .arrays import Data, shape_of
 from .mode import tracing
 from .node import Node
-from .op import Op
 
 
-def zero_over_nan(op: Op, g: Data, contribution: Data) -> Data:
-    """`contribution`, which is `g` times a slope, with 0 wherever 0 × inf made it nan."""
+def zero_over_nan(node: Node, i: int, g: Data, contribution: Data, inputs: Sequence[Data]) -> Data:
+    """`contribution` to input `i`, which is `g` times a slope, as if 0 × inf and 0 × nan were 0."""
     if contribution is g or (type(contribution) is float and contribution == contribution):
         return contribution
-    element_by_element = op.kind == "elementwise" or (
-        op.kind == "custom" and shape_of(contribution) == shape_of(g)
-    )
-    if element_by_element and _may_hold_nan(contribution):
-        return ops.keep_zero(g, contribution)
+    op = node.op
+    assert op is not None
+    if op.kind == "elementwise" or (op.kind == "custom" and shape_of(contribution) == shape_of(g)):
+        return ops.keep_zero(g, contribution) if _may_hold_nan(contribution) else contribution
+    if op.role == "matrix product" and _may_hold_nan(contribution):
+        return ops.keep_zero_terms(contribution, g, *inputs, product=op, i=i, settings=node.params)
     return contribution
 
 

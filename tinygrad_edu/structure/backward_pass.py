@@ -23,7 +23,8 @@ def contribution(node: Value, i: int, g: Data) -> Data:
 def rule_result(node: Value, i: int, g: Data) -> Data:
     """The same, before any broadcast is summed away."""
     assert node.op is not None
-    return zero_over_nan(node.op, g, node.op.run_rule(i, g, node.raw, node.saved, node.params))
+    result = node.op.run_rule(i, g, node.raw, node.saved, node.params)
+    return zero_over_nan(node, i, g, result, node.saved)
 
 
 def saved_numbers(nodes: list[Value]) -> dict[Value, Data]:

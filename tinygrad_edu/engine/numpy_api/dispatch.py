@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ...support.trees import map_leaves
 from ..arrays import Data, shape_of, snapshot
+from ..habits import refuse_pytorch_keywords
 from ..node import Node
-from ..op import Operand
 from ..storage import read
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,22 +51,58 @@ def blank_like(x: Data) -> np.ndarray[Any, Any]:
     return np.broadcast_to(np.zeros((), getattr(x, "dtype", float)), shape_of(x))
 
 
-def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
+def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function in SHAPE_QUESTIONS:
-        return function(*(blank_like(x) if isinstance(x, Operand) else x for x in args), **kwargs)
+        args, kwargs = _each_value(blank_like, (args, kwargs))
+        return function(*args, **kwargs)
     stand_in = FUNCTIONS.get(function)
+    if stand_in is not None and len(args) == 1 and not kwargs:
+        return stand_in(*args)
+    refuse_pytorch_keywords(kwargs)
+    name = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
     if stand_in is None:
         return _on_numbers(function, name, args, kwargs)
-    kwargs = {key: x for key, x in kwargs.items() if not (key == "out" and x is None)}
+    required, options = _by_numpys_names(function, args, kwargs)
     try:
-        return stand_in(*args, **kwargs)
+        return stand_in(*required, **options)
     except TypeError:
         try:
-            inspect.signature(stand_in).bind(*args, **kwargs)
+            inspect.signature(stand_in).bind(*required, **options)
         except TypeError as error:
             return _on_numbers(function, f"{name} with these arguments ({error})", args, kwargs)
         raise
+
+
+def _by_numpys_names(
+    function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """The arguments as NumPy reads them: the required ones in order, and the options by name.
+
+    So a stand-in can never take one option for another. Options at their defaults are left out.
+    """
+    signature = _signature(function)
+    if signature is None:
+        return args, {key: x for key, x in kwargs.items() if not (key == "out" and x is None)}
+    required, options = [], {}
+    for name, x in signature.bind(*args, **kwargs).arguments.items():
+        parameter = signature.parameters[name]
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            required += x
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            options.update(x)
+        elif parameter.default is parameter.empty:
+            required.append(x)
+        elif type(x) is not type(parameter.default) or x != parameter.default:
+            options[name] = x
+    return required, options
+
+
+@cache
+def _signature(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # older NumPy gives none for functions written in C
+        return None
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -88,11 +126,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
 def _on_numbers(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Run a function that has no derivative here, provided that no gradient is lost by it."""
 
-    def plain(x: Any) -> Any:
-        if isinstance(x, list | tuple):
-            return [*map(plain, x)] if isinstance(x, list) else (*map(plain, x),)
-        if not isinstance(x, Node):
-            return x
+    def plain(x: Node) -> Data:
         if x.requires_grad and function not in QUESTIONS:
             raise TypeError(
                 f"{name} is not differentiable here, and would cut a Value from its gradient. "
@@ -100,4 +134,9 @@ def _on_numbers(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> 
             )
         return snapshot(read(x, name))
 
-    return function(*plain(args), **{key: plain(x) for key, x in kwargs.items()})
+    args, kwargs = _each_value(plain, (args, kwargs))
+    return function(*args, **kwargs)
+
+
+def _each_value(change: Callable[[Any], Any], arguments: Any) -> Any:
+    return map_leaves(lambda _, x: change(x) if isinstance(x, Node) else x, arguments)

@@ -8,7 +8,7 @@ import numpy as np
 from .. import ops
 from ..arrays import Data, shape_of
 from ..declarations import BUILT_IN
-from ..op import Operand
+from ..op import Op, Operand
 from ..stacking import stack_if_nested
 from .dispatch import FUNCTIONS, stands_in_for
 
@@ -34,13 +34,29 @@ FUNCTIONS.update(
             np.isnan(x), y, ops.where(np.isnan(y), x, np.minimum(x, y))
         ),
         np.heaviside: lambda x, at_zero: ops.where(np.equal(x, 0), at_zero, ops.step(x)),
-        np.bitwise_and: ops.logical_and,
-        np.bitwise_or: ops.logical_or,
-        np.bitwise_xor: ops.logical_xor,
-        np.invert: ops.logical_not,
         np.real: lambda val: ops.identity(val),
     }
 )
+
+
+def _on_bits(ufunc: np.ufunc, on_masks: Op) -> None:
+    @stands_in_for(ufunc)
+    def bitwise(*inputs: Data) -> Data:
+        parts = [*map(stack_if_nested, inputs)]
+        if all(np.result_type(x) == np.bool_ for x in parts):
+            return on_masks(*parts)
+        if any(getattr(x, "requires_grad", False) for x in parts):
+            raise TypeError(
+                "&, |, ^ and ~ take masks or integers. Put comparisons in brackets, as in "
+                "(x > 0) & (x < 1), or use .astype(int)"
+            )
+        return ops.bitwise(*parts, function=ufunc.__name__)
+
+
+_on_bits(np.bitwise_and, ops.logical_and)
+_on_bits(np.bitwise_or, ops.logical_or)
+_on_bits(np.bitwise_xor, ops.logical_xor)
+_on_bits(np.invert, ops.logical_not)
 
 
 def _in_nats(bits: Data) -> Data:

@@ -44,7 +44,7 @@ def outer(a: Data, b: Data) -> Data:
 @stands_in_for(np.tensordot)
 def tensordot(a: Data, b: Data, axes: Any = 2) -> Data:
     a, b = stack_if_nested(a), stack_if_nested(b)
-    a_axes, b_axes = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    a_axes, b_axes = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
     left, right = ascii_letters[: np.ndim(a)], list(ascii_letters[26 : 26 + np.ndim(b)])
     a_axes, b_axes = (
         normalize_axis_tuple(a_axes, len(left)),

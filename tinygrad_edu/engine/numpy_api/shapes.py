@@ -24,7 +24,7 @@ def astype(x: Data, dtype: Any) -> Data:
     if np.dtype(dtype).kind == "b":
         return ops.not_equal(x, 0.0)
     if np.dtype(dtype).kind in "iu":
-        return ops.trunc(x)
+        return ops.as_integers(x, dtype=np.dtype(dtype).name)
     if np.dtype(dtype).kind != "f":
         raise TypeError(f"a Value holds real numbers, not {np.dtype(dtype)}")
     return ops.astype(x, dtype=np.dtype(dtype).name)
@@ -41,7 +41,11 @@ def _sizes(shape: Any) -> tuple[int, ...]:
 
 @stands_in_for(np.reshape)
 def reshape(a: Data, shape: Any, order: str = "C") -> Data:
-    if order == "F":
+    if order not in ("C", "c", "F", "f", None):
+        raise TypeError(
+            f'order must be "C" or "F", not {order!r}: a Value does not keep a layout in memory'
+        )
+    if order in ("F", "f"):
         return transpose(ops.reshape(transpose(a), shape=_sizes(shape)[::-1]))
     return ops.reshape(a, shape=_sizes(shape))
 
@@ -160,9 +164,15 @@ stands_in_for(np.flipud)(lambda m: flip(m, 0))
 stands_in_for(np.fliplr)(lambda m: flip(m, 1))
 
 
+def _indices(given: Any) -> Data:
+    """Indices as one array, in which True is the index 1 and not a mask."""
+    indices = stack_if_nested(given) if holds_values(given) else np.asarray(given)
+    return ops.as_integers(indices, dtype="int64") if indices.dtype.kind == "b" else indices
+
+
 @stands_in_for(np.take)
 def take(a: Data, indices: Any, axis: int | None = None) -> Data:
-    a = stack_if_nested(a)
+    a, indices = stack_if_nested(a), _indices(indices)
     if axis is None:
         return pick(flatten(a), indices)
     return pick(a, along(normalize_axis_index(axis, a.ndim), indices))
@@ -175,7 +185,7 @@ def take_along_axis(arr: Data, indices: Any, axis: int | None = -1) -> Data:
     if np.ndim(indices) != arr.ndim:
         raise ValueError(f"indices of shape {np.shape(indices)} need as many axes as {arr.shape}")
     key: list[Any] = list(np.indices(arr.shape, sparse=True))
-    key[axis] = indices
+    key[axis] = _indices(indices)
     return pick(arr, tuple(key))
 
 

@@ -27,10 +27,16 @@ def over(axis: Axis, keepdims: bool) -> dict[str, Any]:
     return params
 
 
+def _in_dtype(a: Data, dtype: Any) -> Data:
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise TypeError(f"a sum of Values is taken in floats, not in {np.dtype(dtype)}")
+    return a if dtype is None else astype(a, dtype)
+
+
 def _reduction(op: Op, *functions: Any) -> Callable[..., Data]:
     @stands_in_for(*functions)
     def reduce(a: Data, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Data:
-        return op(a if dtype is None else astype(a, dtype), **over(axis, keepdims))
+        return op(_in_dtype(a, dtype), **over(axis, keepdims))
 
     return reduce
 
@@ -92,8 +98,8 @@ def _on_one_axis(a: Data, axis: int | None) -> tuple[Data, int]:
 
 
 @stands_in_for(np.cumsum)
-def cumsum(a: Data, axis: int | None = None) -> Data:
-    a, axis = _on_one_axis(a, axis)
+def cumsum(a: Data, axis: int | None = None, dtype: Any = None) -> Data:
+    a, axis = _on_one_axis(_in_dtype(a, dtype), axis)
     return ops.cumsum(a, axis=axis)
 
 

@@ -10,11 +10,12 @@ from .layout import (
     Join, Slot, astype, broadcast_to, concatenate, detach, identity, index, reshape, scatter,
     scatter_all, stack, transpose,
 )
+from .integers import as_integers, bitwise
 from .masks import (
     equal, greater, greater_equal, isfinite, isinf, isnan, keep_zero, less, less_equal,
     logical_and, logical_not, logical_or, logical_xor, not_equal, zero_safe_mul, where,
 )
-from .matrices import cofactors, contract, det, inv, linear, matmul, solve
+from .matrices import cofactors, contract, det, inv, keep_zero_terms, linear, matmul, solve
 from .noise import dropout_mask
 from .reductions import cumsum, max, mean, min, norm, prod, sum
 from .special import (

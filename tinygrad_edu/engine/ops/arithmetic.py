@@ -37,7 +37,7 @@ div = elementwise("div", np.divide,
 # In `zero_safe_mul`, 0 × inf is 0. So x**0 is flat even at x = 0, and so is 0**y.
 power = elementwise("pow", raised_to,
     lambda g, out, x, y: g * zero_safe_mul(y, power(x, y - 1)),
-    lambda g, out, x, y: g * zero_safe_mul(out, log(x)),
+    lambda g, out, x, y: zero_safe_mul(out, g * log(x)),
     symbol="**", ufunc=np.power)
 
 neg  = elementwise("neg",  np.negative, lambda g, out, x: -g, symbol="-", role="scaling")

@@ -74,7 +74,7 @@ class Join(Op):
 
 
 class Indexed(Op):
-    """Takes a tensor and then any number of index arrays, which have no gradient."""
+    """Takes a tensor, and then any number of inputs that get no gradient, such as index arrays."""
 
     def has_rule(self, i: int) -> bool:
         return i == 0

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from ..advice import multiplying
-from ..arrays import Data, shape_of
+from ..arrays import Data, Params, shape_of
+from ..op import Op
 from .arithmetic import add
-from .layout import reshape, swap_last, transpose
+from .layout import Indexed, reshape, swap_last, transpose
 from .masks import where
 from .reductions import sum
 from .table import matrix
@@ -91,6 +92,25 @@ contract = matrix(
     lambda g, out, a, b, left, right, result: contract(g, b, left=result, right=right, result=left),
     lambda g, out, a, b, left, right, result: contract(a, g, left=left, right=result, result=right),
     role="matrix product",
+)
+
+
+def _keep_zero_terms(
+    result: Data, g: Data, *factors: Data, product: Op, i: int, settings: Params
+) -> Data:
+    """`result` is from rule `i` of a matrix product. Leave out its terms 0 × inf and 0 × nan."""
+    if not math.isnan(np.vdot(result, result)):
+        return result
+    finite = [np.where(np.isfinite(x), x, 0) for x in factors]
+    without_them = product.run_rule(i, g, None, finite, settings)
+    # On masks, the same rule counts the terms in which a nonzero gradient meets inf or nan.
+    masks = [1.0 - np.isfinite(x) for x in factors]
+    spoiled = product.run_rule(i, np.not_equal(g, 0) * 1.0, None, masks, settings)
+    return np.where(spoiled > 0, result, without_them)
+
+
+keep_zero_terms = matrix(
+    "keep_zero_terms", _keep_zero_terms, lambda g, out, *inputs, **params: g, cls=Indexed
 )
 
 inv = matrix("inv", np.linalg.inv, lambda g, out, a: -swap_last(out) @ g @ swap_last(out))
