@@ -47,6 +47,7 @@ TYPOS = {
     "root only": ("reversed(order)", "[self]", "order"),
     "never pushes": ("node.push()", "node.push", "order"),
     "pushes twice": ("node.push()", "node.push(); node.push()", "order"),
+    "starts at 1": ("data, 0.0, set", "data, 1.0, set", "initial"),
     "no seed": ("self.grad = 1.0", "pass", "seed"),
     "seed is data": ("self.grad = 1.0", "self.grad = self.data", "seed"),
     "closure called": (
@@ -169,6 +170,7 @@ PAIRED = [
     [
         *(pair for pair in itertools.combinations(PAIRED, 2) if pair != (PAIRED[0], PAIRED[1])),
         ("add negates", "mul by itself"),
+        ("mul without upstream", "no seed"),
         ("not reversed", "pow exponent"),
         ("not reversed", "all overwrite"),
         ("no visited set", "mul by itself"),

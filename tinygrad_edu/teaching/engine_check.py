@@ -28,6 +28,7 @@ _HINTS = {
     "missing": "An engine needs Value(number), .data, .grad, .backward(), + and *.",
     "raises": "Run the line above, then read y.data and each .grad, to see the traceback.",
     "forward": "The value is wrong, before any gradient is computed. Are the operands in order?",
+    "initial": "A new node starts with a gradient of 0, to which the contributions are added.",
     "seed": "backward() must start by setting the output's own gradient to 1, since dy/dy = 1.",
     "rule": "Each input gets the result's gradient times the local derivative, which is {}.",
     "chain": "Every op is wrong, so look at what they share: grad += local derivative * upstream.",
@@ -187,9 +188,11 @@ class _Check:
 
     def gradients(self) -> bool:
         """The stages of the backward pass. False if a mistake kept some of them from running."""
-        if not self.any_works() and not self.whole_engine("seed", ["y = a"]):
+        if (x := self.first_failure(["unused = a; y = b"])) and "a.grad" in x.wrong:
+            return self.whole_engine("initial", ["unused = a; y = b"])
+        if not all(self.basics_work()) and not self.whole_engine("seed", ["y = a"]):
             self.needs_seed = True  # set it for the student, and go on to find other mistakes
-            if not self.any_works():
+            if self.first_failure(["y = a"]) or not any(self.basics_work()):
                 return False
         if not (self.each_op("rule", lambda x: x.text) and self.sound()):
             return False
@@ -212,8 +215,8 @@ class _Check:
                 self.whole_engine("stale", [again])
         return bool(sound and tops)
 
-    def any_works(self) -> bool:
-        return not all(self.first_failure([f"y = {form.text}"]) for form in self.sound())
+    def basics_work(self) -> list[bool]:
+        return [not self.first_failure([f"y = {form.text}"]) for form in self.sound()]
 
     def sound(self) -> list[_Form]:
         return [form for form in _REQUIRED if form in self.forms]
