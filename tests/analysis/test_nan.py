@@ -54,8 +54,8 @@ def hooked(x):
         (Op("mine", np.abs, lambda g, out, x: g * x / out), [1, 0], "mine", "backward", (1,)),
         (hooked, 1, "hook", "backward", ()),
         (lambda w: (np.array([1, NAN]) * w).sum(), 2, "data", "input", (1,)),
-        (lambda w: (np.array([[1, 2], [3, NAN]]) @ w)[0], [1, 1], "data", "input", (1, 1)),
-        (lambda w: (np.array([[1, INF]]) @ w).tanh().sum(), [1, 1], "data", "input", (0, 1)),
+        (lambda w: (np.array([[1, 2], [3, NAN]]) @ w)[1], [1, 1], "data", "input", (1, 1)),
+        (lambda w: (np.array([[1, INF]]) @ w).sum(), [1, 1], "data", "input", (0, 1)),
     ],
 )
 def test_the_origin(f, x, op, phase, index):
@@ -123,3 +123,11 @@ def test_a_deep_chain():
 def test_only_a_value_has_a_graph():
     with pytest.raises(TypeError, match="Value"):
         tg.find_nan(NAN)
+
+
+def test_a_row_that_gets_no_gradient_spoils_no_matrix_product():
+    w = Value([1.0, 1.0])
+    loss = (np.array([[1, 2], [3, NAN]]) @ w)[0]
+    assert tg.find_nan(loss) is None
+    loss.backward()
+    assert w.grad.tolist() == [1, 2]

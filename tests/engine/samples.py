@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tinygrad_edu as tg
 from tinygrad_edu.engine import ops
-from tinygrad_edu.nn import loss_ops, parts
+from tinygrad_edu.nn import embedding, loss_ops
 
 rng = np.random.default_rng(0)
 
@@ -342,7 +342,7 @@ OPS = {
         )
     ],
     "in_range": [
-        S(lambda x: x[parts.in_range(x.sum(1) * 0 + LABELS, n=3)], (3, 2), like=lambda x: x[LABELS])
+        S(lambda x: x[embedding.in_range(x.sum(1) * 0 + LABELS, n=3)], (3, 2), like=lambda x: x[LABELS])
     ],
 }
 
