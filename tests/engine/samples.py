@@ -342,7 +342,11 @@ OPS = {
         )
     ],
     "in_range": [
-        S(lambda x: x[embedding.in_range(x.sum(1) * 0 + LABELS, n=3)], (3, 2), like=lambda x: x[LABELS])
+        S(
+            lambda x: x[embedding.in_range(x.sum(1) * 0 + LABELS, n=3)],
+            (3, 2),
+            like=lambda x: x[LABELS],
+        )
     ],
 }
 
