@@ -166,7 +166,6 @@ def test_each_run_gets_a_new_folder():
         ("t.csv --task regression", "row 2, column 3.*not a number"),
         ("t.csv --test missing.csv", "no file"),
         ("same.csv", "only one class"),
-        ("t.csv --optimizer sgd --lr 1e200", "learning rate"),
     ],
 )
 def test_a_mistake_gets_one_line(arguments, message, capsys):

@@ -62,6 +62,8 @@ SAME = {
     "thousands points": EUROPEAN.replace("1200", "1.200").replace("15000", "15.000"),
     "thousands commas": CLEAN.replace("1200", '"1,200"'),
     "thousands spaces": EUROPEAN.replace("15000", "15\xa0000"),
+    "currency": FRAME.assign(count=FRAME["count"].map("${:,}".format)).to_csv(index=False),
+    "percent": FRAME.assign(count=FRAME["count"].map("{}00%".format)).to_csv(index=False),
     "typeset minus": CLEAN.replace("-", "−"),
     "all quoted": FRAME.to_csv(index=False, quoting=1),
     "title": "Pets\n" + CLEAN,
@@ -109,14 +111,10 @@ def test_what_is_left_out_is_said(write):
 
 
 REFUSED = {
-    "empty cell": (CLEAN.replace("3.0", ""), r"row 3, column 2 \('width'\).*missing"),
-    "rows count as in an editor": ("T\n\n" + CLEAN.replace("3.0", "NA"), "row 5, column 2"),
+    "rows count as in an editor": ("T\n\n" + CLEAN.replace("3.0", "x"), "row 5, column 2"),
     "typo": (CLEAN.replace("3.0", "3.O"), r"row 3, column 2.*'3\.O'"),
     "typo in the first row": (BODY.replace("5.1", "5.1x"), "row 1, column 1"),
     "typo in the only input": ("5x,3\n1,2\n4,3\n7,9\n", "row 1, column 1"),
-    "gaps in the first row": (BODY.replace("5.1,-3.5,1200", "?,?,?"), "row 1, column 1"),
-    "empty inputs in the first row": (BODY.replace("5.1,-3.5,1200", ",,"), "row 1, column 1"),
-    "spreadsheet error first": (BODY.replace("5.1", "#DIV/0!"), "row 1, column 1"),
     "inf": (CLEAN.replace("3.0", "inf"), "row 3, column 2.*finite"),
     "overflow": (CLEAN.replace("3.0", "1e999"), "row 3, column 2.*finite"),
     "short row": (CLEAN.replace("3.0,", ""), "row 3.*3 cell"),
@@ -125,24 +123,24 @@ REFUSED = {
     "header narrower than the rows": (CLEAN.replace(".", ","), "row 1.*4 cell"),
     "header lacks a name": ("length,width,count\n" + BODY, "row 1.*3 cell"),
     "header has a name too many": ("a," + CLEAN, "row 1.*5 cell"),
-    "empty label": (CLEAN.replace("13,dog", "13,"), "row 3, column 4.*missing"),
     "duplicate names": (CLEAN.replace("width", "length"), "columns 1 and 2.*same name"),
     "two decimal marks": (EUROPEAN.replace("4,9", "4.9"), "row 3, column 1.*decimal mark"),
     "decimals or thousands": ("a;b\n1,200;x\n13;y\n", "row 2, column 1.*--decimal"),
     "points among semicolons": ("a;b\n1.200;x\n13;y\n", "row 2, column 1.*--decimal"),
     "units row": (HEADER + "cm,cm,n,name\n" + BODY, "rows 1 and 2"),
-    "header again": (CLEAN + CLEAN, "row 8, column 1"),
+    "header again": (CLEAN + CLEAN, "row 8 is the header again"),
     "total": (CLEAN + "35,5,16296,Total\n", "row 8.*summary"),
     "open quote": (CLEAN.replace("13,dog", '13,"dog'), "row 3.*quote"),
     "open quote at the end": (CLEAN.replace("9,dog", '9,"dog'), "row 7.*quote"),
-    "text input": (FRAME.iloc[:, ::-1].to_csv(index=False), "column 1.*--target"),
+    "a percentage among plain numbers": (CLEAN.replace("3.0", "3%"), "row 3, column 2.*unit"),
+    "units": (FRAME.assign(count=FRAME["count"].map("{} kg".format)).to_csv(), "column 4.*unit"),
     "years as header": ("2019,2020,2021,kind\n" + BODY.replace("15000", "1"), "row 1.*--header"),
     "numbers and a word as header": ("4,5,9,kind\n" + BODY, "row 1.*--header"),
     "header counting from 1": ("1,2,3\n" + "1.5,2.5,0\n0.5,3.5,1\n" * 3, "row 1.*--header"),
     "a comment alone": ("# 1\t", "no rows"),
     "even steps as header": ("5,10,15,20\n3,9,1,0\n4,2,8,1\n", "row 1.*--header"),
     "lookalike labels": (CLEAN.replace("13,dog", "13,Dog"), "row 3.*'Dog'.*'dog'"),
-    "gap among numbers": (column_of(1, 0, "NA", 1), "row 4, column 2.*missing"),
+    "typo in the target": (column_of(1.5, 0.5, "2.O", 1), r"row 4, column 2.*'2\.O'"),
     "01 beside 1": (column_of("01", 1, 2, 2, 1, 2), "'1' and '01'"),
     "names as labels": (column_of(*(f"n{i}" for i in range(30))), "30 different labels"),
     "one column": ("x\n1\n2\n", "only one"),
@@ -157,7 +155,7 @@ REFUSED = {
 @pytest.mark.parametrize("form", REFUSED)
 def test_a_fault_is_named(form, write):
     content, message = REFUSED[form]
-    with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
+    with pytest.raises(ValueError, match=f"(?s)table.csv: .*{message}"):
         load(write(content))
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import io
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
+from ..data.problems import Unreadable
 from ..viz.style import printable
 from . import explain, predict, train
 
@@ -32,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (module, purpose) in _COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=purpose, description=purpose))
+    argv = sys.argv[1:] if argv is None else argv
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
@@ -45,11 +48,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"interrupted. {interrupt}", 130)
     except MemoryError:
         return _fail("error: out of memory. Try fewer rows, or a smaller network", 1)
+    except Unreadable as error:
+        return _fail(f"error: {error}{_next_command(argv, error)}", 1)
     except (ValueError, OSError, ImportError) as error:
-        return _fail(f"error: {error}", 1)
+        return _fail(f"error: {' '.join(str(error).splitlines())}", 1)
     return 0
 
 
+def _next_command(argv: Sequence[str], error: Unreadable) -> str:
+    """The user's own command, with the options that settle the file's problems."""
+    if not (options := [word for problem in error.problems for word in problem.options]):
+        return ""
+    is_enough = all(problem.options for problem in error.problems)
+    when = "A command that works" if is_enough else "Once the rest is corrected, run"
+    start = "\n" if len(error.problems) > 1 else ". "
+    return f"{start}{when}: {shlex.join(['tinygrad-edu', *argv, *options])}"
+
+
 def _fail(message: str, status: int) -> int:
-    print(f"tinygrad-edu: {printable(' '.join(message.split(chr(10)))).strip()}", file=sys.stderr)
+    print("tinygrad-edu:", "\n".join(map(printable, message.strip().split("\n"))), file=sys.stderr)
     return status

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -10,18 +11,22 @@ from typing import Any
 import numpy as np
 
 from ..analysis.checking import GradCheck
-from ..analysis.flow import GradientFlow, gradient_flow
+from ..analysis.flow import GradientFlow
 from ..data import Dataset
-from ..data.cells import listed, quoted
-from ..data.dataset import Array
+from ..data.cells import quoted, quoted_list
+from ..data.dataset import Array, Field
 from ..support.norms import length
-from ..support.text import number
-from .recipe import Run
+from ..support.text import amount, counted, listed, number
+from .advice import Advice, advice_for
+from .recipe import Recipe, Run
+
+Line = tuple[str, str]  # a topic, and what there is to say about it
 
 
 @dataclass
 class Outcome:
     run: Run
+    default: Recipe  # what the run would have been without options
     test: Dataset
     held_out: bool  # False where the rows are too few to spare any
     check: GradCheck
@@ -33,15 +38,21 @@ class Outcome:
 
     @cached_property
     def flow_after(self) -> GradientFlow:
-        return flow_of(self.run)
+        return self.run.flow()
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        y, training = self.test.y, self.run.training
-        if training.classes:
+        """All are of the model that was kept."""
+        run, y = self.run, self.test.y
+        losses = {
+            "train_loss": run.loss_on(run.training),
+            "validation_loss": run.validation and run.loss_on(run.validation),
+        }
+        if run.training.classes:
             return {
                 "test_accuracy": float(np.mean(self.predicted == y)),
-                "baseline_accuracy": float(np.mean(y == np.bincount(training.y).argmax())),
+                "baseline_accuracy": float(np.mean(y == np.bincount(run.training.y).argmax())),
+                **losses,
             }
         error, spread = length(self.predicted - y), length(y - y.mean())
         return {
@@ -49,8 +60,42 @@ class Outcome:
             "test_rmse": error / math.sqrt(len(y)),
             "test_mae": float(np.abs(self.predicted - y).mean()),
             "test_r2": 1 - (error / spread) * (error / spread) if spread else None,
-            "baseline_rmse": length(y - training.y.mean()) / math.sqrt(len(y)),
+            "baseline_rmse": length(y - run.training.y.mean()) / math.sqrt(len(y)),
+            **losses,
         }
+
+    @cached_property
+    def failure(self) -> str:
+        """That the network did not learn, and what shows it. Empty if it did."""
+        run, scores, n = self.run, self.scores, len(self.test)
+        if run.diverged:
+            epoch = run.history.epochs + 1
+            return (
+                f"It did not learn: training diverged, with a loss of inf or nan in epoch {epoch}."
+            )
+        if self.test.classes:
+            score, baseline = scores["test_accuracy"], scores["baseline_accuracy"]
+            guess, is_no_better = "the commonest class", score <= baseline and score < 1
+            shown = f"accuracy of {score:.1%}", f"{baseline:.1%}"
+            # Below this lead, luck in the choice of test rows would do as well one time in twenty.
+            is_luck = n >= 30 and score - baseline < 1.64 * math.sqrt(score * (1 - score) / n)
+        else:
+            score, baseline = scores["test_rmse"], scores["baseline_rmse"]
+            guess, is_no_better, is_luck = "the mean", score >= baseline, False
+            shown = f"error of {amount(score)}", amount(baseline)
+        versus = f"the baseline of {shown[1]}, which always answering {guess} gets."
+        if is_no_better:
+            return f"It did not learn: its {shown[0]} is no better than {versus}"
+        if run.skill(run.training) < 0.02:
+            return (
+                f"It did not learn: its training loss is no lower than that of answering {guess}."
+            )
+        return f"It may not have learned: its {shown[0]} is within chance of {versus}" * is_luck
+
+    @cached_property
+    def advice(self) -> Advice | None:
+        needed = self.failure or self.flow_after.findings
+        return advice_for(self.run, self.default) if needed else None
 
     def confusion(self) -> Array:
         n = len(self.test.classes)
@@ -59,14 +104,11 @@ class Outcome:
     def metrics(self) -> dict[str, Any]:
         """The same seed gives the same record, so it holds no time and no path."""
         run, history = self.run, self.run.history
-        kept = history.kept_epoch - 1
-        scores = {k: x if x is None or math.isfinite(x) else None for k, x in self.scores.items()}
         return {
             "data": run.training.name,
             "task": run.training.task,
-            **scores,
-            "train_loss": history.loss[kept],
-            "validation_loss": history.validation_loss[kept] if run.validation else None,
+            **{k: x if x is None or math.isfinite(x) else None for k, x in self.scores.items()},
+            "learned": not self.failure,
             "gradient_check": self.check.verdict,
             "findings": [finding.kind for finding in self.flow_after.findings],
             "train_rows": len(run.training),
@@ -81,64 +123,76 @@ class Outcome:
             "kept_epoch": history.kept_epoch,
             "stopped": history.stopped,
             "history": {
-                "loss": history.loss,
-                "validation_loss": history.validation_loss,
-                "validation_accuracy": history.validation_accuracy,
+                name: getattr(history, name)
+                for name in ("loss", "validation_loss", "validation_accuracy")
             },
         }
 
-    def before_training(self) -> list[tuple[str, str]]:
+    def before_training(self) -> Iterator[Line]:
         run, data, model = self.run, self.run.training, self.run.predictor.model
         rows = f"{len(data):,} rows to train on, "
         rows += f"{len(run.validation):,} to validate, " if run.validation else ""
         rows += f"{len(self.test):,} to test" if self.held_out else "too few to hold any out"
-        task = data.task + (f" of {quoted(data.target)}" if data.target else "")
-        task += f" into {len(data.classes)} classes: {listed(data.classes, 10)}" * bool(
-            data.classes
-        )
-        remarks = [*data.remarks]
-        remarks += [f"{self.test.name}: {x}" for x in self.test.remarks if x not in data.remarks]
+        yield "data", f"{data.name}: {rows}"
+        target = f" of {quoted(data.target)}" if data.target else f" of {target_name(data)}"
+        classes = f" into {len(data.classes)} classes: {quoted_list(data.classes, 10)}"
+        yield "task", data.task + target + (classes if data.classes else "")
+        if numeric := [name for name, field in fields_by_name(data) if not field.words]:
+            yield "numbers", listed(numeric, 30 if data.columns else 5)
+        for remark in data.remarks:
+            yield "note", remark
+        for remark in self.test.remarks:
+            if remark not in data.remarks:
+                yield "note", f"{self.test.name}: {remark}"
         if data.image_shape:
             shape = "×".join(map(str, data.image_shape))
-            remarks.append(f"the rows are {shape} pictures, so all pixels share one scale")
+            yield "note", f"the rows are {shape} pictures, so all pixels share one scale"
         sizes = "-".join(map(str, model.sizes))
         kind = run.recipe.activation if run.recipe.hidden else "linear"
-        return [
-            ("data", f"{data.name}: {rows}"),
-            ("task", task),
-            *(("note", remark) for remark in remarks),
-            ("network", f"{sizes}, {kind}, {model.n_parameters():,} parameters"),
-            ("gradient check", f"{self.check.verdict}: {self.check.reason}"),
-        ]
+        yield "network", f"{sizes}, {kind}, {model.n_parameters():,} parameters"
+        yield "gradient check", f"{self.check.verdict}: {self.check.reason}"
 
-    def after_training(self) -> list[tuple[str, str]]:
+    def verdict(self) -> Iterator[Line]:
+        """The advice comes last, as finding it takes trial runs."""
+        if self.failure:
+            yield "result", self.failure
+        if self.advice:
+            yield "advice", str(self.advice)
+        elif self.failure:
+            tried = "The default settings do no better. " * (self.run.recipe != self.default)
+            yield (
+                "advice",
+                f"{tried}The inputs may say too little about {target_name(self.run.training)}, or "
+                "there may be too few rows. Check that it is the column you mean.",
+            )
+
+    def after_training(self) -> Iterator[Line]:
         history, scores = self.run.history, self.scores
         kept = f"kept epoch {history.kept_epoch} of {history.epochs}"
-        rows = f"{len(self.test):,} {'held-out' if self.held_out else 'training'} rows"
+        losses = f"loss {number(scores['train_loss'])}"
+        if self.run.validation:
+            losses += f", validation loss {number(scores['validation_loss'])}"
+        losses += "" if self.test.classes else ", on the standardised target"
+        yield "training", f"{kept if history.kept_epoch else 'kept the starting weights'}: {losses}"
+        for finding in self.flow_after.findings:
+            yield "diagnosis", f"{finding.kind}: {finding.cause}"
+        topic, kind = ("test", "held-out") if self.held_out else ("training", "training")
+        rows = counted(len(self.test), f"{kind} row")
         if self.test.classes:
-            result = (
-                "test accuracy",
-                (
-                    f"{scores['test_accuracy']:.1%} on {rows} "
-                    f"(the commonest class alone: {scores['baseline_accuracy']:.1%})"
-                ),
-            )
+            baseline = f"(the commonest class alone: {scores['baseline_accuracy']:.1%})"
+            yield f"{topic} accuracy", f"{scores['test_accuracy']:.1%} on {rows} {baseline}"
         else:
             r2 = "" if scores["test_r2"] is None else f", R² {number(scores['test_r2'], 3)}"
-            result = (
-                "test error",
-                (
-                    f"RMSE {number(scores['test_rmse'])}{r2} on {rows} "
-                    f"(the mean alone: RMSE {number(scores['baseline_rmse'])})"
-                ),
-            )
-        return [
-            ("training", f"{kept}: {history.figures(history.kept_epoch)}"),
-            *(("diagnosis", str(finding)) for finding in self.flow_after.findings),
-            result,
-        ]
+            baseline = f"(the mean alone: RMSE {amount(scores['baseline_rmse'])})"
+            yield f"{topic} error", f"RMSE {amount(scores['test_rmse'])}{r2} on {rows} {baseline}"
 
 
-def flow_of(run: Run) -> GradientFlow:
-    X, y = run.sample(256)
-    return gradient_flow(run.loss(run.predictor.model(X), y), run.predictor.model)
+def target_name(data: Dataset) -> str:
+    place = f"column {data.roles.index('target') + 1}" if data.roles else "the targets"
+    return data.target or place
+
+
+def fields_by_name(data: Dataset) -> list[tuple[str, Field]]:
+    """A table's columns of inputs. Without a header, each goes by its number."""
+    places = [j + 1 for j, role in enumerate(data.roles) if role == "input"]
+    return [(f.name or f"column {j}", f) for j, f in zip(places, data.fields, strict=True)]

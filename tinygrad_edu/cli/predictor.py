@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import nn
 from ..data import Dataset, Scaler
-from ..data.dataset import Array
+from ..data.dataset import Array, Field
 from ..training import predict
 from ..training.scoring import CHUNK, chunks
 
@@ -18,7 +18,7 @@ from ..training.scoring import CHUNK, chunks
 @dataclass(frozen=True)
 class Predictor:
     model: nn.MLP
-    like: Dataset  # without rows: just the names of the columns and the classes
+    like: Dataset  # the columns and classes. From a table, one row: the medians that fill gaps
     inputs: Scaler
     targets: Scaler | None = None  # for regression
 
@@ -59,6 +59,8 @@ class Predictor:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         notes: dict[str, Any] = {field: getattr(self.like, field) for field in _DESCRIPTION}
+        notes["words"] = [[field.name, field.words] for field in self.like.fields]
+        notes["input_median"] = self.like.X.ravel().tolist()
         for name, scaler in (("input", self.inputs), ("target", self.targets)):
             if scaler is not None:
                 notes[f"{name}_mean"] = scaler.mean.tolist()
@@ -84,16 +86,15 @@ class Predictor:
         classes, columns, roles = (_texts(notes[key]) for key in ("classes", "columns", "roles"))
         if n_out != (len(classes) or 1) or len(columns) not in (0, n_in):
             raise ValueError
-        if roles and (roles.count("input"), roles.count("target")) != (n_in, 1):
+        fields = tuple(Field(str(name), _texts(words)) for name, words in notes.get("words", []))
+        medians = np.array(notes.get("input_median", []), float).reshape(-1, n_in)
+        y, target = np.zeros(len(medians)), str(notes["target"])
+        like = Dataset(medians, y, classes, "data", columns, target, roles=roles, fields=fields)
+        fields = like.input_fields
+        if sum(len(field.inputs) for field in fields) != n_in or not np.isfinite(medians).all():
             raise ValueError
-        like = Dataset(
-            np.empty((0, n_in)),
-            np.empty(0),
-            classes,
-            columns=columns,
-            target=str(notes["target"]),
-            roles=roles,
-        )
+        if roles and (roles.count("input"), roles.count("target")) != (len(fields), 1):
+            raise ValueError
         targets = None if classes else _scaler(notes, "target", 1)
         return cls(model, like, _scaler(notes, "input", n_in), targets)
 

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..analysis.flow import GradientFlow, gradient_flow
 from ..data import Dataset, Scaler, split
 from ..data.cells import quoted
 from ..data.dataset import Array
-from ..training import History, cosine_decay, fit
+from ..support.text import number
+from ..training import History, TrainingDiverged, cosine_decay, fit, predict
 from ..training.scoring import Loss
 from .predictor import Predictor
 
@@ -77,7 +79,12 @@ class Run:
     training: Dataset
     validation: Dataset | None
     predictor: Predictor
+    is_scaled: bool
     history: History = field(default_factory=History)
+
+    @property
+    def diverged(self) -> bool:
+        return self.history.stopped == "diverged"
 
     @property
     def loss(self) -> Loss:
@@ -87,6 +94,41 @@ class Run:
         """Scaled examples from all over the training rows, which may be sorted."""
         rows = np.linspace(0, len(self.training) - 1, min(n, len(self.training))).astype(int)
         return self.predictor.examples(self.training.take(rows))
+
+    def flow(self) -> GradientFlow:
+        X, y = self.sample(256)
+        return gradient_flow(self.loss(self.predictor.model(X), y), self.predictor.model)
+
+    def loss_on(self, data: Dataset) -> float:
+        X, y = self.predictor.examples(data)
+        return self.loss(predict(self.predictor.model, X), y).item()
+
+    def skill(self, data: Dataset | None = None) -> float:
+        """How much of the loss of the best constant answer the model saves: 1 is all, 0 is none."""
+        data = data or self.validation or self.training
+        if data.classes:
+            shares = np.bincount(self.training.y, minlength=len(data.classes)) / len(self.training)
+            constant = -np.log(shares[data.y]).mean()
+        else:
+            constant = np.mean(self.predictor.examples(data)[1] ** 2)  # 0 is the standardised mean
+        return 0.0 if self.diverged or not constant else float(1 - self.loss_on(data) / constant)
+
+    def score_in_words(self) -> str:
+        data, rows = (
+            (self.validation, "validation") if self.validation else (self.training, "training")
+        )
+        if not data.classes:
+            return f"reached R² {number(self.skill(), 2)} on the {rows} rows"
+        return (
+            f"got {np.mean(self.predictor.predict(data.X) == data.y):.1%} of the {rows} rows right"
+        )
+
+    def again(self, recipe: Recipe) -> Run:
+        """A finished run on the same rows, by another recipe."""
+        predictor = replace(self.predictor, model=_network(self.training, recipe))
+        trial = replace(self, recipe=recipe, predictor=predictor)
+        trial.fit()
+        return trial
 
     def fit(self) -> None:
         """Train, and keep the last epoch whose validation loss is near the lowest.
@@ -121,6 +163,9 @@ class Run:
                 on_epoch=keep_if_good,
                 schedule=cosine_decay(recipe.lr, recipe.epochs),
             )
+        except TrainingDiverged as error:  # the model has its weights from before the blow-up
+            self.history = error.history
+            return
         except KeyboardInterrupt as interrupt:  # the model has its best weights back
             self.history = getattr(interrupt, "history", self.history)
             raise
@@ -136,27 +181,45 @@ def prepare(data: Dataset, recipe: Recipe, scale: bool = True) -> Run:
         only = quoted(data.classes[data.y[0]]) if data.classes else f"{data.y[0]:g}"
         raise ValueError(
             f"{data.name}: the target has only one class or value, {only}, so there is nothing to "
-            "learn. Is it the right column? See --target"
+            "learn. Is it the right column?"
         )
-    sizes = [data.X.shape[1], *recipe.hidden, len(data.classes) or 1]
-    _check_size(sizes, min(recipe.batch_size, len(data)))
     training, validation = data, None
     if len(data) >= FEWEST_TO_VALIDATE:
         training, validation = split(data, 0.1, seed=recipe.seed)
     training = replace(training, image_shape=_image_shape(data))
-    inputs = Scaler(np.zeros(sizes[0]), np.ones(sizes[0]))
-    if scale:
-        inputs = Scaler.fit(training.X, shared=bool(training.image_shape))
+    inputs = Scaler.fit(training.X, shared=bool(training.image_shape))
+    # Standardising would make the 1 of a rare word huge, so columns of words stay 0 and 1.
+    stays = _is_word(data) | (not scale)
+    inputs = Scaler(np.where(stays, 0.0, inputs.mean), np.where(stays, 1.0, inputs.spread))
     targets = None if data.classes else Scaler.fit(training.y[:, None])
-    dtype = np.float32 if data.X.size >= _FLOAT32_FROM else np.float64
+    medians = np.median(training.X, axis=0, keepdims=True) if data.fields else training.X[:0]
+    like = replace(data, X=medians, y=np.zeros(len(medians)), filled=None)
+    predictor = Predictor(_network(training, recipe), like, inputs, targets)
+    return Run(recipe, training, validation, predictor, scale)
+
+
+def _network(training: Dataset, recipe: Recipe) -> nn.MLP:
+    sizes = [training.X.shape[1], *recipe.hidden, len(training.classes) or 1]
+    _check_size(sizes, min(recipe.batch_size, len(training)))
+    dtype = np.float32 if training.X.size >= _FLOAT32_FROM else np.float64
     model = nn.MLP(sizes[0], sizes[1:], recipe.activation, seed=recipe.seed, dtype=dtype)
-    return Run(recipe, training, validation, Predictor(model, data.take([]), inputs, targets))
+    # No gradient reaches the weights of a word that only held-out rows have. At 0 they do no harm.
+    weights = model.state_dict()
+    weights["layers.0.weight"] *= ~_is_word(training) | training.X.any(axis=0)
+    model.load_state_dict(weights)
+    return model
+
+
+def _is_word(data: Dataset) -> Array:
+    return np.array([bool(field.words) for field in data.input_fields for _ in field.inputs])
 
 
 def _image_shape(data: Dataset) -> tuple[int, ...]:
     """The shape of the pictures. A table has one if its columns look like a square's pixels."""
     if data.image_shape:
         return data.image_shape
+    if _is_word(data).any():
+        return ()
     X, side = data.X, math.isqrt(data.X.shape[1])
     if side < 8 or side * side != X.shape[1] or X.min() != 0 or X.max() > 255:
         return ()

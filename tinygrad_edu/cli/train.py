@@ -6,7 +6,7 @@ import argparse
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from itertools import count
@@ -20,10 +20,11 @@ from ..data.named import NAMED
 from ..support.files import write_atomically
 from ..viz.style import printable
 from .options import add_table_options, amount, layer_sizes, whole
-from .outcome import Outcome, flow_of
+from .outcome import Line, Outcome
 from .recipe import PRESETS, Recipe, prepare, recipe_for
 
 MODEL, METRICS, REPORT = FILES = "model.safetensors", "metrics.json", "report.html"
+_READING = ("target", "ignore", "keep", "task", "header", "decimal")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = reading.add_argument
     add("--test", metavar="FILE", help="rows to test on (default: a fifth of DATA)")
     add("--target", metavar="COLUMN", help="its name, or number from 1 (default: the last)")
-    add("--ignore", metavar="COLUMN", action="append", default=[], help="leave it out; repeatable")
+    add("--ignore", metavar="A,B", action="append", default=[], help="columns to leave out")
+    add("--keep", metavar="A,B", action="append", default=[], help="inputs that look like ids")
     add("--task", choices=TASKS, help="(default: tell from the targets)")
     add_table_options(reading)
 
@@ -85,22 +87,28 @@ def run(args: argparse.Namespace) -> None:
                 f"The best model so far, from epoch {epoch}, is in {folder / MODEL}"
             ) from None
         _save(outcome, folder, args.force)
+        _say(outcome.verdict())
         _say(outcome.after_training())
         if not args.no_report:
             from .report import report  # matplotlib is slow to load
 
             write_atomically(folder / REPORT, report(outcome).encode())
         _say([("wrote", str(folder / name)) for name in FILES if (folder / name).exists()])
+        if outcome.run.diverged:
+            raise ValueError(f"training diverged. {outcome.advice or 'Try a lower --lr.'}")
 
 
 def _prepared(args: argparse.Namespace) -> Outcome:
-    reading = {key: getattr(args, key) for key in ("target", "ignore", "task", "header", "decimal")}
+    reading = {key: getattr(args, key) for key in _READING}
     data, test = load_split(args.data, args.test, seed=args.seed, **reading)
     recipe = recipe_for(data, args.data, **{f.name: getattr(args, f.name) for f in fields(Recipe)})
+    default = recipe_for(data, args.data, optimizer=args.optimizer, seed=args.seed)
     run = prepare(data, recipe, scale=args.data not in PRESETS)
     model, (X, y) = run.predictor.model, run.sample(32)
     check = gradcheck(lambda: run.loss(model(X), y), wrt=model)
-    return Outcome(run, test, test is not data, check, flow_of(run))
+    return Outcome(
+        run, default, test.filled_from(run.training), test is not data, check, run.flow()
+    )
 
 
 def _save(outcome: Outcome, folder: Path, force: bool) -> None:
@@ -113,7 +121,7 @@ def _save(outcome: Outcome, folder: Path, force: bool) -> None:
     write_atomically(folder / METRICS, f"{metrics}\n".encode())
 
 
-def _say(lines: list[tuple[str, str]]) -> None:
+def _say(lines: Iterable[Line]) -> None:
     # A closed pipe, as after `| head`, is no reason to lose the run.
     with suppress(BrokenPipeError):
         for topic, text in lines:

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from .cells import listed
+from .cells import quoted_list
+from .column import Column
 from .dataset import Array
-from .files import check_bytes, check_shape, read_bytes
-from .labels import Targets
+from .files import check_bytes, check_shape, is_workbook, read_bytes
 
 _INPUTS = ("x", "data", "images", "features", "inputs", "arr_0")
 _TARGETS = ("y", "target", "targets", "labels", "label", "arr_1")
@@ -24,7 +24,7 @@ _IDX_TYPES = {8: ">u1", 9: ">i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
 def is_npz(content: bytes) -> bool:
-    return content.startswith(b"PK\x03\x04")
+    return content.startswith(b"PK\x03\x04") and not is_workbook(content)
 
 
 def is_idx(content: bytes) -> bool:
@@ -36,7 +36,7 @@ def npz_names(content: bytes, part: str) -> tuple[str | None, str | None, list[s
     with _archive(content) as archive:
         names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
     if not names:
-        raise ValueError("this is a spreadsheet or a zip archive. Save the table in it as CSV")
+        raise ValueError("this zip archive has no arrays. Unpack it, or save its table as CSV")
     by_key = {name.lower(): name for name in names}
 
     def first_of(words: tuple[str, ...]) -> str | None:
@@ -47,16 +47,25 @@ def npz_names(content: bytes, part: str) -> tuple[str | None, str | None, list[s
     return first_of(_INPUTS), first_of(_TARGETS), names
 
 
-def read_npz(
-    content: bytes, part: str, target: str | None, with_target: bool
-) -> tuple[Array, Array | None]:
+def has_test_set(content: bytes) -> bool:
+    return is_npz(content) and npz_names(content, "test")[0] is not None
+
+
+def read(
+    path: Path, content: bytes, part: str, target: str, with_target: bool
+) -> tuple[Array, tuple[int, ...], Array]:
+    """The rows of inputs, the shape of the pictures that they were, and the targets if wanted."""
+    if is_idx(content):
+        if (X := _idx_array(content)).ndim < 2:
+            raise ValueError("this IDX file holds labels. Pass the file of images beside it")
+        return *_as_inputs(X), _idx_labels(path) if with_target else np.empty(0)
     x_name, y_name, names = npz_names(content, part)
     y_name = target or y_name
     if x_name is None or (with_target and y_name not in names):
         wanted = f"X and {target or 'y'}" if with_target else "X"
-        raise ValueError(f"it needs arrays named {wanted}, but has {listed(names)}")
+        raise ValueError(f"it needs arrays named {wanted}, but has {quoted_list(names)}")
     X = _member(content, x_name)
-    return X, _member(content, str(y_name)) if with_target else None
+    return *_as_inputs(X), _member(content, str(y_name)) if with_target else np.empty(0)
 
 
 def _member(content: bytes, name: str) -> Array:
@@ -87,18 +96,13 @@ def _archive(content: bytes) -> Iterator[zipfile.ZipFile]:
         raise ValueError(f"this .npz file is truncated or damaged ({error})") from error
 
 
-def read_idx(path: Path, content: bytes, with_target: bool) -> tuple[Array, Array | None]:
-    """The images in `content`, and the labels from the file beside `path`."""
-    X = _idx_array(content)
-    if X.ndim < 2:
-        raise ValueError("this IDX file holds labels. Pass the file of images beside it")
-    if not with_target:
-        return X, None
+def _idx_labels(path: Path) -> Array:
+    """The labels from the file beside the images."""
     name = re.sub(r"idx\d", "idx1", path.name.replace("images", "labels")).removesuffix(".gz")
     for labels in (path.with_name(name), path.with_name(name + ".gz")):
         if "images" in path.name and labels.is_file():
             try:
-                return X, _idx_array(read_bytes(labels))
+                return _idx_array(read_bytes(labels))
             except ValueError as error:
                 raise ValueError(f"its labels, {labels.name}: {error}") from error
     raise ValueError(
@@ -121,10 +125,8 @@ def idx_in(folder: Path, part: str) -> Path | None:
 def _idx_array(content: bytes) -> Array:
     if not is_idx(content) or not content[3] or len(content) < (start := 4 + 4 * content[3]):
         raise ValueError("this is not a whole IDX file")
-    shape, dtype = (
-        struct.unpack(f">{content[3]}I", content[4:start]),
-        np.dtype(_IDX_TYPES[content[2]]),
-    )
+    shape = struct.unpack(f">{content[3]}I", content[4:start])
+    dtype = np.dtype(_IDX_TYPES[content[2]])
     _check_size(shape, dtype)
     if len(content) - start != math.prod(shape) * dtype.itemsize:
         raise ValueError(
@@ -139,7 +141,7 @@ def _check_size(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> None:
     check_bytes(math.prod(shape) * dtype.itemsize)
 
 
-def as_inputs(X: Array) -> tuple[Array, tuple[int, ...]]:
+def _as_inputs(X: Array) -> tuple[Array, tuple[int, ...]]:
     """Rows of floats, and the shape of the pictures that they were, if they were."""
     if X.dtype.kind not in "fiub" or not X.ndim or not X.size:
         raise ValueError(
@@ -154,7 +156,7 @@ def as_inputs(X: Array) -> tuple[Array, tuple[int, ...]]:
     return rows, shape if is_picture else ()
 
 
-def as_targets(y: Array, n: int) -> Targets:
+def as_targets(y: Array, n: int) -> Column:
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     elif y.ndim == 2 and y.dtype.kind in "fiub" and _is_one_hot(y):
@@ -164,9 +166,11 @@ def as_targets(y: Array, n: int) -> Targets:
             f"{n:,} rows of inputs need {n:,} labels, numbers or one-hot rows, "
             f"but the targets are {y.dtype} of shape {y.shape}"
         )
-    values, codes = np.unique(y, return_inverse=True)
-    spellings = [v.decode() if isinstance(v, bytes) else str(v) for v in values.tolist()]
-    return Targets(spellings, codes, lambda i: f"row {i + 1} of the targets")
+    cells = [cell.decode() if isinstance(cell, bytes) else str(cell) for cell in y.tolist()]
+    target = Column.of_text("the targets", np.arange(n) + 1, cells)
+    if (missing := target.is_blank).any():
+        raise ValueError(f"row {missing.argmax() + 1} of the targets marks a missing value")
+    return target
 
 
 def _is_one_hot(y: Array) -> bool:

@@ -1,13 +1,18 @@
-"""What the text of one cell means: a number, a name, or a gap."""
+"""What the text of one cell means: a number, a word, or a missing value."""
 
 from __future__ import annotations
 
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 
-_GAPS = {"na", "n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", "."}
-SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+from ..support.text import listed
+
+# The ways to write that a value is missing. The second kind can also be words: NA is a region.
+MISSING = re.compile(r"(?i)|\?|n/a|-?nan|null|<na>|#(N/A|[A-Z/0]+[!?])")
+PERHAPS_MISSING = re.compile(r"(?i)na|none|-|\.")
+SIGN = re.compile(r"(?<![\d.,])[$€£¥₹] ?| ?[%$€£¥₹]$")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -26,22 +31,22 @@ def tidy(cell: str) -> str:
 
 
 def folded(cell: str) -> str:
-    """What is left of a name without its case, letter width and invisible characters."""
-    letters = unicodedata.normalize("NFKC", tidy(cell)).casefold()
-    return "".join(c for c in letters if unicodedata.category(c) != "Cf")
+    """A word without its case, letter width and invisible characters."""
+    letters = unicodedata.normalize("NFKC", tidy(cell))
+    return "".join(c for c in letters if unicodedata.category(c) != "Cf").casefold()
 
 
 def to_number(cell: str, mark: str = ".") -> float | None:
     """The number in a cell whose decimal mark is `mark`, or None.
 
-    >>> to_number("1.234,5", ","), to_number("1,234.5"), to_number("1,5")
-    (1234.5, 1234.5, None)
+    >>> to_number("1.234,5", ","), to_number("$1,234.5"), to_number("5%"), to_number("1,5")
+    (1234.5, 1234.5, 0.05, None)
     """
-    text = tidy(cell).replace("−", "-")
+    text = SIGN.sub("", tidy(cell).replace("−", "-"), count=1)
     if not _NUMBER[mark].fullmatch(text):
         return None
     number = float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
-    return number if math.isfinite(number) else None
+    return number / (100 if "%" in cell else 1) if math.isfinite(number) else None
 
 
 def to_input(cell: str, mark: str) -> float | None:
@@ -49,25 +54,19 @@ def to_input(cell: str, mark: str) -> float | None:
     return _TRUTH.get(cell.strip().lower(), to_number(cell, mark))
 
 
-def marks_that_fit(cell: str) -> list[str]:
-    """The decimal marks with which the cell is a number. Both fit 12, and also 1,234."""
-    return [mark for mark in _NUMBER if to_number(cell, mark) is not None]
-
-
 def is_number(cell: str) -> bool:
     return cell.isdecimal() or to_input(cell, ".") is not None or to_input(cell, ",") is not None
 
 
 def is_gap(cell: str) -> bool:
-    """Whether the cell is one of the usual ways to write that a value is missing."""
-    return cell.strip().lower() in _GAPS or bool(SPREADSHEET_ERROR.fullmatch(cell.strip()))
+    """Whether the cell, if it stands among numbers, says that a value is missing."""
+    return bool(MISSING.fullmatch(cell.strip()) or PERHAPS_MISSING.fullmatch(cell.strip()))
 
 
 def quoted(cell: str) -> str:
-    """A cell for a message: short, and on one line."""
-    return repr(cell if len(cell) <= 40 else cell[:37] + "...")
+    """A cell for a message. Unlike `repr`, it leaves the joiners of Persian or Hindi alone."""
+    return f"'{tidy(cell) if len(cell) <= 100 else tidy(cell[:97]) + '...'}'"
 
 
-def listed(cells: list[str] | tuple[str, ...], most: int = 8) -> str:
-    more = f" and {len(cells) - most:,} more" if len(cells) > most else ""
-    return ", ".join(map(quoted, cells[:most])) + more
+def quoted_list(cells: Iterable[str], most: int = 8) -> str:
+    return listed(map(quoted, cells), most)

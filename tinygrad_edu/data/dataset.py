@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from importlib import import_module
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, Any]
+
+
+class Field(NamedTuple):
+    """How a column of a table becomes inputs: one for its numbers, or one 0/1 for each word."""
+
+    name: str
+    words: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> list[str]:
+        return [f"{self.name}={word}" for word in self.words] or [self.name]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +38,8 @@ class Dataset:
     image_shape: tuple[int, ...] = ()  # where each row is a flattened picture
     roles: tuple[str, ...] = ()  # "input", "target" or "ignored", for each column of its file
     remarks: tuple[str, ...] = ()  # the choices that were made in reading it
+    fields: tuple[Field, ...] = ()  # one for each column of its file that has the role "input"
+    filled: Array | None = None  # marks the cells of X that were missing, if any were
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "X", np.asarray(self.X))
@@ -40,12 +54,29 @@ class Dataset:
     def task(self) -> str:
         return "classification" if self.classes else "regression"
 
+    @property
+    def input_fields(self) -> tuple[Field, ...]:
+        """`fields`, or plain numbers for a data set that did not come from a table."""
+        return self.fields or tuple(map(Field, self.columns or [""] * self.X.shape[1]))
+
     def __len__(self) -> int:
         return len(self.X)
 
     def take(self, rows: Any) -> Dataset:
         """The data set of just these rows: a slice, indices or a mask."""
-        return replace(self, X=self.X[rows], y=self.y[rows])
+        filled = None if self.filled is None else self.filled[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], filled=filled)
+
+    def filled_from(self, training: Dataset) -> Dataset:
+        """These rows, with each missing number set to its column's median in `training`."""
+        if self.filled is None:
+            return self
+        imputer = extra("sklearn.impute", "filling in missing numbers").SimpleImputer(
+            strategy="median", keep_empty_features=True
+        )
+        was_missing = False if training.filled is None else training.filled
+        imputer.fit(np.where(was_missing, np.nan, training.X))
+        return replace(self, X=imputer.transform(np.where(self.filled, np.nan, self.X)))
 
     def __repr__(self) -> str:
         task = f"{len(self.classes)} classes" if self.classes else "regression"
@@ -55,7 +86,8 @@ class Dataset:
 def split(data: Dataset, share: float = 0.2, *, seed: int = 0) -> tuple[Dataset, Dataset]:
     """Shuffle the rows and hold out `share` of them. Returns (the rest, the held out).
 
-    Each class is held out in proportion, and keeps at least one row to learn from.
+    Each class is held out in proportion, and keeps at least one row to learn from. Missing
+    numbers are filled in anew, so that nothing is learned from the held-out rows.
 
     >>> split(Dataset(np.zeros((10, 3)), np.arange(10.0)))
     (Dataset(data: 8 rows, 3 inputs, regression), Dataset(data: 2 rows, 3 inputs, regression))
@@ -63,7 +95,8 @@ def split(data: Dataset, share: float = 0.2, *, seed: int = 0) -> tuple[Dataset,
     if not isinstance(data, Dataset):
         raise TypeError("split takes a Dataset. For arrays, call split(Dataset(X, y, classes))")
     kept, held = hold_out(len(data), share, classes=data.y if data.classes else None, seed=seed)
-    return data.take(kept), data.take(held)
+    rest = data.take(kept)
+    return rest.filled_from(rest), data.take(held).filled_from(rest)
 
 
 def hold_out(
@@ -90,3 +123,14 @@ def hold_out(
     held = np.zeros(n, bool)
     held[nearest[: max(1, round(share * n))]] = True
     return order[~held], order[held]
+
+
+def extra(module: str, purpose: str) -> Any:
+    """A module of the [data] extra, or an error that says how to get it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = {"sklearn": "scikit-learn", "arff": "liac-arff"}.get(module.split(".")[0], module)
+        raise ImportError(
+            f'{purpose} needs {package}. In the project\'s folder, run: pip install ".[data]"'
+        ) from error

@@ -37,6 +37,10 @@ def read_bytes(path: Path) -> bytes:
     return _inflated(content) if content.startswith(b"\x1f\x8b") else content
 
 
+def is_workbook(content: bytes) -> bool:
+    return content.startswith(b"PK\x03\x04") and b"xl/workbook.xml" in content
+
+
 def _inflated(content: bytes) -> bytes:
     # The size that a gzip file states can be wrong, so count it first, and keep nothing.
     try:

@@ -2,144 +2,133 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+from collections import Counter
 
 import numpy as np
 
-from .cells import SPREADSHEET_ERROR, folded, is_gap, listed, quoted, tidy, to_number
+from .cells import folded, is_gap, quoted, quoted_list, to_number
+from .column import Column
 from .dataset import Array, Dataset
+from .problems import Problem
 
 TASKS = ("classification", "regression")
 MAX_CLASSES = 1000
+_AS_CLASSES = ("--task", "classification")
 
 
-@dataclass(frozen=True)
-class Targets:
-    """A column of targets as it was written: row i holds `spellings[codes[i]]`."""
-
-    spellings: list[str]
-    codes: Array
-    place: Callable[[int], str]  # where a row stands in the file, for messages
-    mark: str = "."
-
-    def refuse(self, k: int, reason: str) -> ValueError:
-        """The error about the first row that holds spelling `k`."""
-        cell = self.spellings[k]
-        what = f"{quoted(cell)} {reason}" if cell.strip() else "the target is missing (empty)"
-        return ValueError(f"{self.place(int(np.argmax(self.codes == k)))}: {what}")
-
-    def numbers(self) -> list[float | None]:
-        return [to_number(cell, self.mark) for cell in self.spellings]
-
-
-def encode(targets: Targets, task: str | None) -> tuple[Array, tuple[str, ...], list[str]]:
+def encode(target: Column, task: str | None) -> tuple[Array, tuple[str, ...], list[str]]:
     """Returns y, the class names (none for regression), and remarks on the choice."""
-    if task not in (None, *TASKS):
-        raise ValueError(f"task is {' or '.join(TASKS)}, not {task!r}")
-    numbers = targets.numbers()
-    is_text = np.array([x is None for x in numbers])
     remarks: list[str] = []
-    if task is None and is_text[targets.codes].mean() <= 0.5:
-        y = _as_numbers(
-            targets, numbers, "among numbers. If it is a class, pass --task classification"
-        )
-        task, reason = _task_for(y)
-        other = TASKS[task == TASKS[0]]
-        remarks.append(f"chose {task}, as the target {reason} (--task {other} overrules that)")
-    if task == "regression":
-        return _as_numbers(targets, numbers, "and regression needs one"), (), remarks
+    chosen = task
+    if chosen is None:
+        chosen, reason = task_for(target)
+        other = TASKS[chosen == TASKS[0]]
+        way_out = "" if reason == "is text" else f" (--task {other} overrules that)"
+        remarks.append(f"chose {chosen}, as the target {reason}{way_out}")
+        if reason != "is text" and target.is_word.any():
+            if chosen == "regression":
+                raise Problem(f"{target.stray_words()}. Correct it")
+            advice = "If it is a class, pass --task classification"
+            raise Problem(f"{target.stray_words()}. {advice}", *_AS_CLASSES)
+    if chosen == "regression":
+        return _as_numbers(target), (), remarks
 
-    names = _class_names(targets, numbers)
-    distinct = set(names)
-    if len(distinct) > MAX_CLASSES or (
-        task is None and len(distinct) > max(20, len(targets.codes) / 2)
-    ):
-        raise targets.refuse(
-            int(targets.codes[0]),
-            f"is one of {len(distinct):,} different labels, too many for classes (the limit is "
-            f"{MAX_CLASSES:,}, with two rows each). If they are numbers, take off their units. "
-            "If this is the wrong column, see --target",
+    names = _class_names(target)
+    counts = Counter(names)
+    if len(counts) > MAX_CLASSES or (task is None and is_free_text(target)):
+        raise Problem(
+            f"the target, {target.title}, has {len(counts):,} different labels in {len(names):,} "
+            f"rows, such as {quoted(names[0])}: too many for classes (the limit is "
+            f"{MAX_CLASSES:,}, with two rows each). If they are numbers, take off their units"
         )
     if task is None:
-        _refuse_lookalikes(targets, names)
-        remarks.append("chose classification, as the target is text")
-    classes = tuple(sorted(distinct, key=None if is_text.any() else lambda c: to_number(c) or 0.0))
-    remarks += [
-        f"kept {quoted(c)} as a class, not as a missing value" for c in classes if is_gap(c)
-    ]
+        _refuse_lookalikes(target, counts)
+    numbers = {name: to_number(name) for name in counts}
+    by_size = None if None in numbers.values() else lambda name: numbers[name] or 0.0
+    classes = tuple(sorted(counts, key=by_size))
+    remarks += [f"kept {quoted(c)} as a class, not as a gap" for c in classes if is_gap(c)]
+    if lone := [name for name in classes if counts[name] == 1]:
+        remarks.append(f"only one row has the class {quoted_list(lone)}")
     index = {name: k for k, name in enumerate(classes)}
-    y = np.array([index[name] for name in names])[targets.codes]
-    if lone := [classes[k] for k in np.flatnonzero(np.bincount(y) == 1)]:
-        remarks.append(f"only one row has the class {listed(lone)}")
-    return y, classes, remarks
+    return np.array([index[name] for name in names]), classes, remarks
 
 
-def encode_like(targets: Targets, like: Dataset) -> Array:
+def encode_like(target: Column, like: Dataset) -> Array:
     """y in the terms of another data set: the same class gets the same index."""
-    numbers = targets.numbers()
     if not like.classes:
-        return _as_numbers(targets, numbers, "and regression needs one")
-    index: dict[object, int] = {to_number(c): k for k, c in enumerate(like.classes)}
-    index |= {c: k for k, c in enumerate(like.classes)}
-    index.pop(None, None)
-    found = [
-        index.get(tidy(c), index.get(x)) for c, x in zip(targets.spellings, numbers, strict=True)
-    ]
-    if None in found:
-        reason = f"is not a class of the training data, which has {listed(like.classes)}"
-        raise targets.refuse(found.index(None), reason)
-    return np.array(found)[targets.codes]
+        return _as_numbers(target)
+    by_name = {name: k for k, name in enumerate(like.classes)}
+    by_number = {to_number(name): k for name, k in by_name.items()}
+    pairs = zip(target.cells, target.numbers, strict=True)
+    y = np.array([by_name.get(cell, by_number.get(number, -1)) for cell, number in pairs])
+    if y.min() < 0:
+        known = quoted_list(like.classes)
+        raise Problem(f"{target.at(y < 0)} is not a class of the training data, which has {known}")
+    return y
 
 
-def _as_numbers(targets: Targets, numbers: list[float | None], why: str) -> Array:
-    if None in numbers:
-        k = numbers.index(None)
-        what = "marks a missing value" if is_gap(targets.spellings[k]) else "is not a number"
-        raise targets.refuse(k, f"{what}, {why}")
-    return np.array(numbers)[targets.codes]
+def is_free_text(column: Column) -> bool:
+    """Whether the words are too many to be categories or classes: most do not come again."""
+    cells = column.cells[column.is_word | np.isfinite(column.numbers)]
+    return len(set(cells)) > max(20, len(cells) / 2)
 
 
-def _task_for(y: Array) -> tuple[str, str]:
-    """Whole numbers are classes if they are few and repeat, or count up and are evenly used."""
-    values, counts = np.unique(y, return_counts=True)
-    if (values % 1).any():
+def task_for(target: Column) -> tuple[str, str]:
+    """The task, and what it is about the target that says so."""
+    if target.is_mostly_words or folded(str(target.cells[0])) in ("true", "false"):
+        return "classification", "is text"
+    if not target.is_whole:
         return "regression", "has fractions"
-    few = len(values) <= 2 or len(values) <= min(20, len(y) / 3)
-    counts_up = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
-    evenly_used = counts.min() >= max(5, counts.max() / 2)
-    task = "classification" if few or (counts_up and evenly_used) else "regression"
-    return task, f"has {len(values):,} different whole numbers in {len(y):,} rows"
+    values, counts = np.unique(target.numbers[np.isfinite(target.numbers)], return_counts=True)
+    found = f"has {len(values):,} different whole numbers in {counts.sum():,} rows"
+    if len(values) >= 5 and _is_one_hump(counts):
+        return "regression", f"{found}, spread like a count or a grade"
+    are_few = len(values) <= max(2, min(10, counts.sum() / 3))
+    count_up = len(values) and values[0] in (0, 1) and np.ptp(values) == len(values) - 1
+    are_numbered_classes = count_up and counts.min() >= max(3, counts.max() / 4)
+    return ("classification" if are_few or are_numbered_classes else "regression"), found
 
 
-def _class_names(targets: Targets, numbers: list[float | None]) -> list[str]:
-    """A name for each spelling. 1 and 1.0 are one class, and a code such as 01 keeps its zero."""
-    names = [tidy(cell) for cell in targets.spellings]
-    for k, name in enumerate(names):
-        if name in ("", "?") or SPREADSHEET_ERROR.fullmatch(name):
-            raise targets.refuse(k, "marks a missing value")
-        if any(unicodedata.category(c) == "Cc" for c in name):
-            raise targets.refuse(k, "has a control character in it")
-    if None in numbers:
-        return names
-    spelled: dict[str, str] = {}
-    for k, x in enumerate(numbers):
-        if not names[k].isdecimal():
-            names[k] = repr((x or 0.0) + 0.0).removesuffix(".0")
-        if (twin := spelled.setdefault(names[k].lstrip("0"), names[k])) != names[k]:
-            raise targets.refuse(k, f"and {quoted(twin)} may or may not be one class. Respell one")
-    return names
+def _is_one_hump(counts: Array) -> bool:
+    """Whether a histogram falls away from one peak. That of an amount does, since neighbouring
+    values are about as common. Class numbers are arbitrary, so theirs is flat or jagged."""
+    highest_before = np.maximum.accumulate(counts)
+    highest_after = np.maximum.accumulate(counts[::-1])[::-1]
+    rim = np.minimum(highest_before, highest_after)
+    has_valley = (rim - counts > 2 * np.sqrt(rim)).any()  # a count n varies by √n through chance
+    return bool(counts.max() > 4 * counts.min() and not has_valley)
 
 
-def _refuse_lookalikes(targets: Targets, names: list[str]) -> None:
-    counts = np.bincount(targets.codes)
+def _as_numbers(target: Column) -> Array:
+    if (wrong := np.isnan(target.numbers)).any():
+        raise Problem(f"{target.at(wrong)} is not a number, and regression needs one")
+    return target.numbers
+
+
+def _class_names(target: Column) -> list[str]:
+    """A name for each row. 1 and 1.0 are one class, and a code such as 01 keeps its zero."""
+    names: dict[str, str] = {}
+    by_number: dict[float, str] = {}
+    are_numbers = np.isfinite(target.numbers).all() and not target.cells[0].isalpha()
+    for cell, number in dict(zip(target.cells, target.numbers.tolist(), strict=True)).items():
+        if re.search("[\x00-\x1f\x7f-\x9f]", cell):
+            raise Problem(f"{target.at(target.cells == cell)} has a control character in it")
+        respell = are_numbers and not cell.isdecimal()
+        names[cell] = repr(number + 0.0).removesuffix(".0") if respell else cell
+        if are_numbers and (twin := by_number.setdefault(number, names[cell])) != names[cell]:
+            place = target.at(target.cells == cell)
+            raise Problem(f"{place} and {quoted(twin)} may or may not be one class. Respell one")
+    return [names[cell] for cell in target.cells]
+
+
+def _refuse_lookalikes(target: Column, counts: Counter[str]) -> None:
     commonest: dict[str, str] = {}
-    for k in np.argsort(-counts, kind="stable"):
-        twin = commonest.setdefault(folded(names[k]).rstrip("."), names[k])
-        if twin != names[k] and max(len(twin), len(names[k])) > 1:  # a and A are two letters
-            raise targets.refuse(
-                int(k),
-                f"looks like another spelling of {quoted(twin)}. Correct it, or pass "
-                "--task classification to keep them apart",
+    for name, _ in counts.most_common():
+        twin = commonest.setdefault(folded(name).rstrip("."), name)
+        if twin != name and max(len(twin), len(name)) > 1:  # a and A are two letters
+            raise Problem(
+                f"{target.at(target.cells == name)} looks like another spelling of {quoted(twin)}. "
+                "Correct it, or pass --task classification to keep them apart",
+                *_AS_CLASSES,
             )

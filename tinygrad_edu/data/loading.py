@@ -12,14 +12,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import arrays
-from .dataset import Array, Dataset, split
+from .dataset import Dataset, Field, split
+from .encoding import further_rows, training_rows
 from .files import read_bytes
-from .labels import Targets, encode, encode_like
+from .labels import TASKS, encode, encode_like
 from .named import MNIST_TRAINING_ROWS, NAMED
+from .problems import Problem, Unreadable
 from .tables import Table
 
 Source: TypeAlias = str | os.PathLike[str]
-Column: TypeAlias = str | int
 
 FEWEST_TO_SPLIT = 10
 
@@ -27,44 +28,40 @@ FEWEST_TO_SPLIT = 10
 def load(
     source: Source,
     *,
-    target: Column | None = None,
-    ignore: Sequence[Column] = (),
+    target: str | int | None = None,
+    ignore: Sequence[str | int] = (),
+    keep: Sequence[str | int] = (),
     task: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
 ) -> Dataset:
     """A data set by name (xor, moons, circles, spirals, digits, iris, mnist), or from a file.
 
-    `target` is the column to predict, by default the last, and `ignore` lists columns to leave
-    out; both take names, or numbers from 1. `task` ("classification" or "regression"), `header`
-    and `decimal` ("." or ",") settle what the file leaves open. The result's `.remarks` say what
-    was chosen.
+    `target` is the column to predict, by default the last. `ignore` lists columns to leave out,
+    and `keep` those to use though they look like ids or free text. All take names, or numbers
+    from 1. `task` ("classification" or "regression"), `header` and `decimal` ("." or ",") settle
+    what the file leaves open. The result's `.remarks` say what was done.
     """
-    ignore = [ignore] if isinstance(ignore, str | int) else ignore
+    ignore, keep = ([given] if isinstance(given, str | int) else given for given in (ignore, keep))
+    if task not in (None, *TASKS):
+        raise ValueError(f"task is {' or '.join(TASKS)}, not {task!r}")
     if isinstance(source, str) and source in NAMED:
-        if target is not None or ignore or task == "regression":
+        if target is not None or ignore or keep or task == "regression":
             raise ValueError(f"{source} has its own target and task; those options are for files")
         return NAMED[source]()
-    with _opened(source, "train") as (path, content):
-        if arrays.is_npz(content) or arrays.is_idx(content):
-            if ignore or (target is not None and arrays.is_idx(content)):
-                raise ValueError("this file has no columns to choose from; it is not a table")
-            X, shape, targets = _arrays(path, content, "train", target, with_target=True)
-            found: dict[str, Any] = {"image_shape": shape, "target": str(target or "")}
-            remarks = []
-        else:
-            named = isinstance(target, str) and not target.lstrip("-").isdecimal()
-            table = Table(content, header, decimal, [str(target)] if named else [])
-            roles = table.choose_roles(target, ignore)
-            inputs, column = [j for j, r in enumerate(roles) if r == "input"], roles.index("target")
-            X, targets = table.read(inputs, column)
-            found, remarks = {"roles": tuple(roles)}, table.remarks
-            if table.names:
-                found["columns"] = tuple(table.names[j] for j in inputs)
-                found["target"] = table.names[column]
-        assert targets is not None
-        y, classes, choices = encode(targets, task)
-    return Dataset(X, y, classes, path.name, remarks=(*remarks, *choices), **found)
+    path = _file_of(source, "train")
+    with _collecting(path) as problems:
+        content = read_bytes(path)
+        if not (arrays.is_npz(content) or arrays.is_idx(content)):
+            is_name = isinstance(target, str) and not target.lstrip("-").isdecimal()
+            table = Table(content, header, decimal, (Field(str(target)),) * is_name, problems)
+            return replace(training_rows(table, target, ignore, keep, task), name=path.name)
+        if ignore or keep or (target is not None and arrays.is_idx(content)):
+            raise ValueError("this file has no columns to choose from; it is not a table")
+        name = str(target or "")
+        X, shape, targets = arrays.read(path, content, "train", name, with_target=True)
+        y, classes, remarks = encode(arrays.as_targets(targets, len(X)), task)
+        return Dataset(X, y, classes, path.name, (), name, shape, remarks=tuple(remarks))
 
 
 def load_like(
@@ -79,29 +76,28 @@ def load_like(
 
     Columns are matched by name where both sides have names. Without `with_target`, `y` is nan.
     """
-    remarks: list[str] = []
-    if isinstance(source, str) and source in NAMED:
-        other = NAMED[source]()
-        X = other.X
-        targets: Targets | None = Targets(list(other.classes), other.y, lambda i: f"row {i + 1}")
-    else:
-        with _opened(source, "test") as (path, content):
-            if arrays.is_npz(content) or arrays.is_idx(content):
-                part = "test" if _has_test_arrays(content) else "train"
-                names = arrays.npz_names(content, part)[2] if arrays.is_npz(content) else []
-                name = like.target if like.target in names and part == "train" else None
-                X, _, targets = _arrays(path, content, part, name, with_target)
-            else:
-                table = Table(content, header, decimal, like.columns)
-                X, targets = table.read(*table.match(like, with_target))
-                remarks = table.remarks
-    with _blaming(source):
+    is_name = isinstance(source, str) and source in NAMED
+    path = Path(source) if is_name else _file_of(source, "test")
+    with _collecting(path) as problems:
+        if is_name:
+            other = NAMED[str(source)]()
+            X, targets = other.X, np.array(other.classes)[other.y]
+        elif arrays.is_npz(content := read_bytes(path)) or arrays.is_idx(content):
+            part = "test" if arrays.has_test_set(content) else "train"
+            names = arrays.npz_names(content, part)[2] if arrays.is_npz(content) else []
+            name = like.target if like.target in names and part == "train" else ""
+            X, _, targets = arrays.read(path, content, part, name, with_target)
+        else:
+            table = Table(content, header, decimal, like.input_fields, problems)
+            return replace(further_rows(table, like, with_target), name=path.name)
         if X.shape[1] != like.X.shape[1]:
             raise ValueError(
                 f"it has {X.shape[1]:,} inputs, but the training data has {like.X.shape[1]:,}"
             )
-        y = encode_like(targets, like) if targets and with_target else np.full(len(X), np.nan)
-    return replace(like, X=X, y=y, name=Path(source).name, remarks=tuple(remarks))
+        y = np.full(len(X), np.nan)
+        if with_target:
+            y = encode_like(arrays.as_targets(targets, len(X)), like)
+        return replace(like, X=X, y=y, name=path.name, remarks=(), filled=None)
 
 
 def load_split(
@@ -127,44 +123,30 @@ def load_split(
 def _has_test_set(path: Path) -> bool:
     if path.is_dir():
         return arrays.idx_in(path, "test") is not None
-    return path.suffix.lower() == ".npz" and _has_test_arrays(read_bytes(path))
+    return path.suffix.lower() == ".npz" and arrays.has_test_set(read_bytes(path))
 
 
-def _has_test_arrays(content: bytes) -> bool:
-    return arrays.is_npz(content) and arrays.npz_names(content, "test")[0] is not None
-
-
-def _arrays(
-    path: Path, content: bytes, part: str, target: Column | None, with_target: bool
-) -> tuple[Array, tuple[int, ...], Targets | None]:
-    if arrays.is_npz(content):
-        X, y = arrays.read_npz(content, part, None if target is None else str(target), with_target)
-    else:
-        X, y = arrays.read_idx(path, content, with_target)
-    X, shape = arrays.as_inputs(X)
-    return X, shape, None if y is None else arrays.as_targets(y, len(X))
-
-
-@contextmanager
-def _opened(source: Source, part: str) -> Iterator[tuple[Path, bytes]]:
+def _file_of(source: Source, part: str) -> Path:
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(
             f"there is no file {os.fspath(source)!r}, and no data set of that name. "
             f"The names are {', '.join(NAMED)}"
         )
-    if path.is_dir():
-        if (images := arrays.idx_in(path, part)) is None:
-            raise IsADirectoryError(f"{source} is a folder with no IDX images in it. Name a file")
-        path = images
-    with _blaming(path):
-        yield path, read_bytes(path)
+    if not path.is_dir():
+        return path
+    if (images := arrays.idx_in(path, part)) is None:
+        raise IsADirectoryError(f"{source} is a folder with no IDX images in it. Name a file")
+    return images
 
 
 @contextmanager
-def _blaming(source: Source) -> Iterator[None]:
-    """Put the file's name before whatever is found wrong with it."""
+def _collecting(path: Path) -> Iterator[list[Problem]]:
+    """A list for the problems of a file. They are raised as one, with any that ends reading."""
+    problems: list[Problem] = []
     try:
-        yield
+        yield problems
     except ValueError as error:
-        raise ValueError(f"{os.fspath(source)}: {error}") from error
+        problems.append(error if isinstance(error, Problem) else Problem(str(error)))
+    if problems:
+        raise Unreadable(os.fspath(path), problems)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 
-from .dataset import Array, Dataset
+from .dataset import Array, Dataset, extra
 
 
 def xor() -> Dataset:
@@ -88,16 +86,6 @@ def mnist() -> Dataset:
     return Dataset(X, y, tuple("0123456789"), "mnist", (), "digit", (28, 28))
 
 
-def extra(module: str, purpose: str) -> Any:
-    """A module of the [data] extra, or an error that says how to get it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        package = "scikit-learn" if module.startswith("sklearn") else module
-        raise ImportError(
-            f'{purpose} needs {package}. In the project\'s folder, run: pip install ".[data]"'
-        ) from error
-
-
-MADE_UP: dict[str, Callable[[], Dataset]] = {f.__name__: f for f in (xor, moons, circles, spirals)}
-NAMED = MADE_UP | {f.__name__: f for f in (digits, iris, mnist)}
+NAMED: dict[str, Callable[[], Dataset]] = {
+    make.__name__: make for make in (xor, moons, circles, spirals, digits, iris, mnist)
+}

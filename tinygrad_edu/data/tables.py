@@ -1,288 +1,188 @@
-"""Tables in text files. `layout` finds the rows, and pandas reads the cells."""
+"""A table in a file. `layout` finds its header, and pandas reads its cells."""
 
 from __future__ import annotations
 
 import io
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from .cells import folded, is_gap, is_number, listed, marks_that_fit, quoted, to_input
-from .dataset import Array, Dataset
-from .labels import Targets
-from .layout import find_layout, rows
-from .named import extra
+from ..support.text import counted, listed
+from .cells import folded, quoted, quoted_list, to_number
+from .column import Column
+from .dataset import Field, extra
+from .files import check_shape
+from .formats import sheet_of
+from .layout import Row, find_separator, find_top, names_in, rows, sample_of, usual_rows
+from .problems import Problem
 
-_INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?")
-_ID_NAME = re.compile(r"(?i:#|id|idx|index|no\.?|row|.*[ _.-]id)|.*[a-z]I[dD]")
 _SUMMARY = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 class Table:
-    """A table whose rows have been found, and whose columns are read as they are asked for."""
+    """Reading goes on past a fault where it can, and collects them all in `problems`."""
 
     def __init__(
-        self, content: bytes, header: bool | None, decimal: str | None, known: Sequence[str]
+        self,
+        content: bytes,
+        header: bool | None,
+        decimal: str | None,
+        known: tuple[Field, ...],
+        problems: list[Problem],
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f'the decimal mark is "." or ",", not {decimal!r}')
         self.pandas = extra("pandas", "reading a table")
-        self.layout = find_layout(_text(content), header, decimal, known)
-        self.names, self.width = self.layout.names, self.layout.width
-        self.remarks = list(self.layout.remarks)
-        self.decimal = decimal
-        self._body = "\n".join(self.layout.lines).encode()
-        self._refuse_a_total()
+        self.sheet, self.decimal, self.problems = sheet_of(content), decimal, problems
+        check_shape(self.sheet.text.count("\n"), 1)
+        lines = self.sheet.text.split("\n")
+        is_comma_taken = decimal == "," and '"' not in self.sheet.text
+        self.separator = self.sheet.separator or find_separator(
+            lines, "\t;| " if is_comma_taken else "\t;,| "
+        )
+        if not (sample := sample_of(lines, self.separator)):
+            raise ValueError("the file is empty")
+        titles, top, doubt = find_top(sample, self.sheet.header or header, known)
+        problems += [doubt] if doubt else []
+        self.remarks = [f"skipped row {r.number} as a title: {quoted(r.text)}" for r in titles]
+        self.remarks += self.sheet.remarks
+        above = [*titles, top] if top else titles
+        examples = usual_rows([row for row in sample if row not in above])
+        if not examples:
+            raise ValueError("there are no rows of data")
+        self.width = max(len(row.cells) for row in examples)
+        self.names = self._names(top, examples) if top else []
+        self.width = max(self.width, len(self.names))
+        check_shape(len(lines) - lines.count(""), self.width)
+        body = (row for row in rows(lines, self.separator) if row not in above)
+        self.lines = dict(self._sound_rows(body, top))
+        self._body = "\n".join(self.lines.values()).encode()
 
-    def choose_roles(self, target: str | int | None, ignore: Sequence[str | int]) -> list[str]:
-        """What each column is for: "input", "target" or "ignored"."""
-        roles = ["input"] * self.width
-        for column in ignore:
-            roles[self.find(column)] = "ignored"
-        if target is None and "input" not in roles:
-            raise ValueError("every column is ignored")
-        last = max((j for j, role in enumerate(roles) if role == "input"), default=0)
-        roles[last if target is None else self.find(target)] = "target"
-        inputs = roles.count("input")
-        for j in range(self.width):
-            if roles[j] == "input" and (reason := self._no_input(j, inputs == 1)):
-                roles[j] = "ignored"
-                self.remarks.append(f"left out {self._column(j)}, which {reason}")
-        if "input" not in roles:
-            raise ValueError("a table needs a column of inputs beside the target; found only one")
-        self._refuse_twins([j for j, role in enumerate(roles) if role != "ignored"])
-        return roles
+    def title(self, j: int) -> str:
+        name = self.names[j] if self.names else ""
+        return f"column {j + 1}" + (f" ({quoted(name)})" if name else "")
 
-    def match(self, like: Dataset, with_target: bool) -> tuple[list[int], int | None]:
-        """The columns that hold the inputs of `like`, in its order, and its target."""
-        if self.names and like.columns:
-            wanted = [*like.columns, *[like.target] * with_target]
-            index = self._index()
-            found = [index.get(name, index.get(folded(name), [])) for name in wanted]
-            if missing := [name for name, js in zip(wanted, found, strict=True) if not js]:
-                raise ValueError(
-                    f"it lacks the column {listed(missing)} of the training data. "
-                    f"Its columns are {listed(self.names)}"
-                )
-            self._refuse_twins([j for js in found for j in js])
-            columns = [js[0] for js in found]
-            return (columns[:-1], columns[-1]) if with_target else (columns, None)
+    def handle(self, j: int) -> str:
+        """How to name the column in a command: by a name that needs no quotes, or by number."""
+        name = self.names[j] if self.names else ""
+        return name if name.isidentifier() and self.named(name) == [j] else str(j + 1)
 
-        roles = self._roles_by_position(like, with_target)
-        if self.names or like.columns:
-            self.remarks.append("matched the columns by position, as only one side has names")
-        inputs = [j for j, role in enumerate(roles) if role == "input"]
-        return inputs, roles.index("target") if with_target else None
+    def named(self, name: str) -> list[int]:
+        """The columns of this name. Another case matches where the exact name is absent."""
+        if name in self.names:
+            return [j for j, own in enumerate(self.names) if own == name]
+        return [j for j, own in enumerate(self.names) if folded(own) == folded(name)]
 
-    def find(self, column: str | int) -> int:
-        """The position of a column, given by name, or by number from 1 (-1 is the last)."""
-        name, index = str(column).strip(), self._index()
-        if isinstance(column, str) and (found := index.get(name, index.get(folded(name)))):
-            self._refuse_twins(found)
-            return found[0]
+    def find(self, column: str | int) -> list[int]:
+        """The columns meant by a name, a number from 1 (-1 is the last), or several with commas."""
+        name = str(column).strip()
+        if isinstance(column, str) and name and (found := self.named(name)):
+            return found
         if re.fullmatch(r"-?\d+", name) and 0 < abs(int(name)) <= self.width:
-            return int(name) - 1 if int(name) > 0 else self.width + int(name)
-        names = f"The columns are {listed(self.names, 20)}" if self.names else "There is no header"
-        raise ValueError(
+            return [int(name) - 1 if int(name) > 0 else self.width + int(name)]
+        if "," in name:
+            return [j for part in name.split(",") if part.strip() for j in self.find(part)]
+        names = (
+            f"The columns are {quoted_list(self.names, 40)}" if self.names else "It has no header"
+        )
+        text = (
             f"there is no column {quoted(name)}. {names}; numbers from 1 to {self.width} work too"
         )
+        self.problems.append(Problem(text))
+        return []
 
-    def read(self, inputs: list[int], target: int | None) -> tuple[Array, Targets | None]:
-        used = inputs if target is None else [*inputs, target]
-        mark = self.decimal or self._decimal_mark(used)
-        frame = self._frame(inputs, decimal=mark)
-        X = np.full((len(frame), len(inputs)), np.nan)
-        for i, j in enumerate(inputs):
-            if frame[j].dtype.kind in "fiub":
-                X[:, i] = frame[j].to_numpy()
-        # Whatever pandas did not take for plain numbers gets a closer look.
-        if doubtful := np.flatnonzero(~np.isfinite(X).all(axis=0)).tolist():
-            frame = self._frame([inputs[i] for i in doubtful], dtype=str)
-            for i in doubtful:
-                X[:, i] = self._numbers(frame[inputs[i]], inputs[i], mark)
-        if target is None:
-            return X, None
-        codes, spellings = self.pandas.factorize(self._cells(target))
-        return X, Targets(list(spellings), codes, lambda i: self._place(i, target), mark)
+    def read(self, wanted: Sequence[int], as_text: Sequence[int]) -> dict[int, Column]:
+        """Plain numbers are left to pandas. Other columns, and `as_text`, are read cell by cell."""
+        mark = self.decimal = self.decimal or self._decimal_mark(wanted)
+        lines, no_words = np.array(list(self.lines)), np.zeros(len(self.lines), bool)
+        columns = {}
+        for j, cells in self._frame(wanted, decimal=mark).items():
+            if cells.dtype.kind in "fiu" and j not in as_text and np.isfinite(cells).all():
+                numbers = cells.to_numpy()
+                columns[j] = Column(self.title(j), lines, numbers, numbers, no_words)
+        if others := [j for j in wanted if j not in columns]:
+            for j, cells in self._frame(others, dtype=str).items():
+                columns[j] = Column.of_text(self.title(j), lines, cells.tolist(), mark)
+        return columns
 
-    def _frame(self, columns: list[int], **options: Any) -> Any:
+    def _frame(self, columns: Sequence[int], **options: Any) -> Any:
         # A first line of full width keeps pandas from taking the width from a shorter row.
-        separator = self.layout.separator
-        top = separator.join(map(str, range(self.width))).encode() + b"\n"
+        top = self.separator.join(map(str, range(self.width))).encode() + b"\n"
+        options |= {"sep": self.separator, "usecols": columns, "index_col": False}
+        options |= {"skipinitialspace": True, "skip_blank_lines": False, "na_filter": False}
         try:
             with warnings.catch_warnings(action="ignore", category=self.pandas.errors.DtypeWarning):
-                frame = self.pandas.read_csv(
-                    io.BytesIO(top + self._body),
-                    sep=separator,
-                    usecols=columns,
-                    index_col=False,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    na_filter=False,
-                    **options,
-                )
+                frame = self.pandas.read_csv(io.BytesIO(top + self._body), **options)
         except self.pandas.errors.ParserError as error:
-            last = self.layout.numbers[-1]
-            raise ValueError(f"row {last} has a quote that never closes ({error})") from error
+            raise ValueError(f"row {max(self.lines)} has a quote that never closes") from error
         return frame.rename(columns=int)
 
-    def _cells(self, j: int) -> Any:
-        return self._frame([j], dtype=str)[j]
-
-    def _numbers(self, cells: Any, j: int, mark: str) -> Array:
-        codes, spellings = self.pandas.factorize(cells)
-        numbers = []
-        for k, cell in enumerate(spellings):
-            if (number := to_input(cell, mark)) is None:
-                place = self._place(int(np.argmax(codes == k)), j)
-                all_text = not any(map(is_number, spellings[:1000]))
-                raise ValueError(f"{place}: {_why_no_number(cell, mark, all_text)}")
-            numbers.append(number)
-        thousands = "," if mark == "." else "."
-        grouped = next((k for k, cell in enumerate(spellings) if thousands in cell), None)
-        if grouped is not None:
-            example = f"{quoted(spellings[grouped])} as {numbers[grouped]:.15g}"
-            self.remarks.append(f"in {self._column(j)}, read {example}")
-        return np.asarray(np.array(numbers)[codes])
-
-    def _decimal_mark(self, columns: list[int]) -> str:
+    def _decimal_mark(self, columns: Sequence[int]) -> str:
         """The mark of the first number that can be read one way only."""
-        separator = self.layout.separator
-        if separator != ";" and (b'"' if separator == "," else b",") not in self._body:
+        if self.separator != ";" and (b'"' if self.separator == "," else b",") not in self._body:
             return "."
         doubt = ""
-        for i, line in enumerate(self.layout.lines):
-            if "." not in line and ('"' if separator == "," else ",") not in line:
-                continue
-            cells = next(rows([line], separator)).cells
+        for line, text in self.lines.items():
+            cells = next(rows([text], self.separator)).cells
             for j in (j for j in columns if j < len(cells) and re.search("[.,]", cells[j])):
-                marks = marks_that_fit(cells[j])
+                marks = [mark for mark in ".," if to_number(cells[j], mark) is not None]
                 if len(marks) == 1:
                     return marks[0]
-                if marks and not doubt and ("," in cells[j] or separator == ";"):
-                    doubt = f"{self._place(i, j)}: {quoted(cells[j])}"
+                if marks and not doubt and ("," in cells[j] or self.separator == ";"):
+                    doubt = f"row {line}, {self.title(j)}: {quoted(cells[j])}"
+        likelier = "," if doubt and self.separator == ";" else "."
         if doubt:
-            raise ValueError(
-                f"{doubt} could have decimals or thousands. Name the file's decimal mark with "
-                "--decimal . or --decimal ,"
+            text = f"{doubt} could have decimals or thousands. Name the file's decimal mark with "
+            self.problems.append(
+                Problem(text + "--decimal . or --decimal ,", "--decimal", likelier)
             )
-        return "."
+        return likelier
 
-    def _no_input(self, j: int, only_input: bool) -> str:
-        """Why the column says nothing about its row, if so. In sorted data, an id gives the
-        label away."""
-        name = self.names[j] if self.names else None
-        if name is None:
-            is_counter = j == 0 and not only_input and self._counts_rows(j)
-            return "counts the rows (to keep it, name it in a header)" if is_counter else ""
-        if _INDEX_NAME.fullmatch(name):
-            cells = self._cells(j).str.strip()
-            if not cells.str.len().any():
-                return "is empty"
-            if (j == 0 or name) and not cells.str.fullmatch(r"-?\d*[.,]\d+").any():
-                return "is an unnamed index"
-            raise ValueError(f"column {j + 1} has no name. Give it one, or pass --ignore {j + 1}")
-        if _ID_NAME.fullmatch(name) and not only_input:
-            cells = self._cells(j)
-            if cells.is_unique and not cells.str.contains(r"\d[.,]\d*[1-9]").any():
-                return "is an id (to keep it, rename it)"
-        return ""
+    def _names(self, header: Row, examples: list[Row]) -> list[str]:
+        names, firsts = names_in(header), [row.cells[0] for row in examples]
+        if header.size == examples[0].size or self.width <= len(names) <= examples[0].size:
+            return names + [""] * (self.width - len(names))
+        is_index = len(set(firsts)) == len(firsts) and not re.search("[.,]", "".join(firsts))
+        is_counter = len(firsts) > 2 and firsts[:3] in (["0", "1", "2"], ["1", "2", "3"])
+        if len(names) == self.width - 1 and is_index and (is_counter or examples[0].text[0] == '"'):
+            return ["", *names]  # R writes no header cell over its row names
+        raise ValueError(self._ragged(header))
 
-    def _counts_rows(self, j: int) -> bool:
-        steps = self.pandas.to_numeric(self._cells(j), errors="coerce").diff()[1:]
-        return len(steps) >= 4 and bool((steps == 1).all())
-
-    def _roles_by_position(self, like: Dataset, with_target: bool) -> list[str]:
-        """The columns are those of the training file, perhaps less its target or ignored ones."""
-        n = like.X.shape[1]
-        full = like.roles or ("input",) * n + ("target",)
-        forms = {
-            tuple(role for role in full if role not in absent)
-            for absent in ((), ("ignored",), ("target",), ("target", "ignored"))
-            if not (with_target and "target" in absent)
-        }
-        indexed = self.width > n and bool(
-            _INDEX_NAME.fullmatch(self.names[0]) if self.names else self._counts_rows(0)
-        )
-        fitting = {form for form in forms if len(form) == self.width}
-        if indexed:
-            skipping = {("ignored", *form) for form in forms if len(form) == self.width - 1}
-            skipping = {form for form in skipping if form[1] != "ignored"}
-            if skipping and fitting and not self.names and "ignored" not in full:
-                fitting |= skipping  # a first input that happens to count, or an index?
+    def _sound_rows(self, body: Iterator[Row], header: Row | None) -> Iterator[tuple[int, str]]:
+        """The line number and text of each row that is an example. The rest become problems."""
+        faults = []
+        for row in body:
+            if "\n" in row.text and any(
+                cell.partition("\n")[2].count(self.separator) >= max(self.width - 1, 1)
+                for cell in row.cells
+            ):
+                raise ValueError(f"row {row.number} opens a quote that swallows the rows below it")
+            if not len(row.cells) <= self.width <= row.size:
+                faults.append(self._ragged(row))
+            elif header and row.cells == header.cells:
+                faults.append(f"row {row.number} is the header again. Delete it")
             else:
-                fitting = {form for form in fitting if form[0] == "ignored"} or skipping or fitting
-        elif len(fitting) > 1 and full[0] == "ignored" and is_number(self._cells(0)[0]):
-            fractions = self._cells(0).str.contains("[.,]").any()
-            fitting = {form for form in fitting if not fractions or form[0] != "ignored"}
-        if len(fitting) != 1:
-            problem = "which can be matched in two ways" if fitting else "which does not fit"
-            raise ValueError(
-                f"it has {self.width} column(s), {problem}: the training data has {n} input(s) "
-                "and a target. With a header in both files, columns are matched by name"
-            )
-        return list(fitting.pop())
+                yield row.number, row.text
+        for cell in row.cells:  # of the last row
+            if folded(cell).rstrip(":") in _SUMMARY and self.sheet.text.count(cell) == 1 + (
+                cell in self.names
+            ):
+                faults.append(f"row {row.number} says {quoted(cell)}, like a summary. Delete it")
+        self.problems += map(Problem, faults[:5])
+        if faults[5:]:
+            others = listed(fault.split()[1].rstrip(",") for fault in faults[5:])
+            self.problems.append(Problem(f"{counted(len(faults) - 5, 'more row')} too: {others}"))
 
-    def _index(self) -> dict[str, list[int]]:
-        """The columns of each name. Another case matches where the exact name is absent."""
-        exact: dict[str, list[int]] = {}
-        loose: dict[str, list[int]] = {}
-        for j, name in enumerate(self.names):
-            exact.setdefault(name, []).append(j)
-            loose.setdefault(folded(name), []).append(j)
-        return loose | exact
-
-    def _refuse_twins(self, columns: list[int]) -> None:
-        first: dict[str, int] = {}
-        for j in columns if self.names else ():
-            if first.setdefault(self.names[j], j) != j:
-                raise ValueError(
-                    f"columns {first[self.names[j]] + 1} and {j + 1} have the same name, "
-                    f"{quoted(self.names[j])}. Rename one of these duplicates"
-                )
-
-    def _refuse_a_total(self) -> None:
-        *others, last = self.layout.lines
-        for cell in next(rows([last], self.layout.separator)).cells:
-            if folded(cell).rstrip(":") in _SUMMARY and not any(cell in line for line in others):
-                raise ValueError(
-                    f"row {self.layout.numbers[-1]} says {quoted(cell)}, so it looks like a "
-                    "summary and not an example. Delete it"
-                )
-
-    def _column(self, j: int) -> str:
-        return f"column {j + 1}" + (
-            f" ({quoted(self.names[j])})" if self.names and self.names[j] else ""
+    def _ragged(self, row: Row) -> str:
+        found = row.size if row.size < self.width else len(row.cells)
+        is_long = found > self.width
+        hint = (
+            ". A cell with a comma in it needs quotes" if self.separator == "," and is_long else ""
         )
-
-    def _place(self, i: int, j: int) -> str:
-        return f"row {self.layout.numbers[i]}, {self._column(j)}"
-
-
-def _text(content: bytes) -> str:
-    try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        row = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"row {row} is not UTF-8 text. Save the table as CSV UTF-8") from error
-    if "\0" in text:  # pandas would end the cell there, without a word
-        row = text.count("\n", 0, text.index("\0")) + 1
-        raise ValueError(f"row {row} has a NUL character. Save the table as CSV UTF-8")
-    return text
-
-
-def _why_no_number(cell: str, mark: str, all_text: bool) -> str:
-    if not cell.strip() or is_gap(cell):
-        shown = quoted(cell) if cell.strip() else "the cell is empty"
-        return f"a value is missing ({shown}). Fill it in, delete the row, or --ignore the column"
-    if marks_that_fit(cell):
-        return f"{quoted(cell)} is not a number where the decimal mark is {mark!r}, as it is here"
-    if all_text:
         return (
-            f"{quoted(cell)} is not a number, and inputs must be. If this column is the label, "
-            "name it with --target; otherwise turn it into numbers, or --ignore it"
+            f"row {row.number}, {quoted(row.text)}, has {counted(found, 'cell')} where the table "
+            f"has {self.width} columns{hint}"
         )
-    return f"{quoted(cell)} is not a finite number"

@@ -15,6 +15,11 @@ def number(x: float, digits: int = 4) -> str:
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
 
 
+def amount(x: float) -> str:
+    """A quantity such as a price: 27,008 and not 2.701e4."""
+    return f"{x:,.0f}" if 1000 <= abs(x) < 1e15 else number(x)
+
+
 def shape_text(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape)) or "scalar"
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from ..support.text import amount
 from .picture import Plot
 from .style import FAINT, INK, MUTED, SERIES, plot_text, shortened
 
@@ -32,6 +36,36 @@ def label(thing: Any, most: int = 60) -> str:
     return plot_text(shortened(str(thing), most))
 
 
+def text_width(text: str) -> int:
+    """In Latin letters. A Chinese or Japanese character is as wide as two."""
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def short_names(things: Iterable[Any], most: int = 20) -> list[str]:
+    """Names about `most` letters wide at the most, and still different from each other."""
+
+    def cut(name: str) -> str:
+        return shortened(name, most * len(name) // text_width(name)) if name else name
+
+    def differing_part(name: str, alike: list[str]) -> str:
+        """From the start of the first word in which the names differ."""
+        pairs = zip(min(alike), max(alike), strict=False)  # the two that differ soonest
+        shared = "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        start = max(shared.rfind(" ") + 1, len(shared) - most // 4)
+        rest = name[start:]
+        fitting = max(1, (most - 2) * len(rest) // max(text_width(rest), 1))
+        return f"…{rest[:fitting]}{'…' * (len(rest) > fitting)}"
+
+    names = [str(thing) for thing in things]
+    alike: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        alike.setdefault(cut(name), []).append(name)
+    short = [differing_part(n, alike[cut(n)]) if alike[cut(n)][1:] else cut(n) for n in names]
+    if len(set(short)) < len(set(names)):
+        return [f"{i}: {cut(name)}" for i, name in enumerate(names)]
+    return short
+
+
 def set_heading(axes: Axes, text: Any, colour: str = INK, size: int = 10) -> None:
     axes.set_title("\n".join(map(label, str(text).split("\n"))), color=colour, fontsize=size)
 
@@ -39,7 +73,18 @@ def set_heading(axes: Axes, text: Any, colour: str = INK, size: int = 10) -> Non
 def add_legend(where: Axes | Figure, entries: list[tuple[Any, Any]], **placing: Any) -> None:
     """`entries` pairs what was drawn with its name."""
     drawn, names = zip(*entries, strict=True)
-    where.legend(drawn, [label(name, 36) for name in names], frameon=False, fontsize=9, **placing)
+    where.legend(
+        drawn, list(map(plot_text, short_names(names, 36))), frameon=False, fontsize=9, **placing
+    )
+
+
+def show_amounts(axes: Axes) -> None:
+    """Large numbers on the axes in full, as 250,000, with no factor in a corner."""
+    for axis in (axes.xaxis, axes.yaxis):
+        low, high = axis.get_view_interval()
+        if max(-low, high) >= 10_000 and high - low >= 10:
+            axis.set_major_formatter(lambda x, _: amount(x))
+            axis.set_major_locator(MaxNLocator(3 if axis is axes.xaxis else 5))
 
 
 def percent(share: float, _tick: object = None) -> str:
@@ -58,6 +103,19 @@ def by_name(things: Any) -> dict[Any, Any]:
     if isinstance(things, Mapping) and not things:
         raise ValueError("there is nothing to plot")
     return dict(things) if isinstance(things, Mapping) else {"": things}
+
+
+def stacked(plot: Plot, columns: int = 1) -> Plot:
+    """The plot with its panels rearranged into fewer columns, for a narrow screen."""
+    figure = plot.figure
+    old = figure.axes[0].get_gridspec()
+    assert old is not None
+    new = figure.add_gridspec(math.ceil(len(figure.axes) / columns), columns)
+    for i, axes in enumerate(figure.axes):
+        axes.set_subplotspec(new[i])
+    width, height = figure.get_size_inches()
+    figure.set_size_inches(width * columns / old.ncols, height * new.nrows / old.nrows)
+    return plot
 
 
 def finished(figure: Figure, title: str | None) -> Plot:

@@ -1,4 +1,4 @@
-"""Tables of numbers as pictures: example images, first-layer weights and the confusion matrix."""
+"""Tables of numbers as pictures: example images and first-layer weights."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from .picture import Plot
 from .style import ALARM, FAINT, INK, NEGATIVE, PAPER, POSITIVE
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, PAPER, POSITIVE])
-_COUNTS = LinearSegmentedColormap.from_list("counts", [PAPER, POSITIVE])
 _SMALLEST_IMAGE = 64  # 16 or 36 inputs are more often a table's columns than a square of pixels
 _MOST_NAMED = 30  # the most rows or columns that get a label each
 
@@ -106,36 +105,6 @@ def _first_weights(model: nn.Module) -> tuple[Array, list[str]]:
     rows = [m.weight.raw for m in (side_by_side if first in side_by_side else [first])]
     weights = as_array(np.vstack(rows), "the first layer's weight")
     return weights, [f"unit {i}" for i in range(len(weights))]
-
-
-def plot_confusion(
-    counts: Any, classes: Sequence[Any] | None = None, *, title: str | None = None
-) -> Plot:
-    """A confusion matrix, in which `counts[i, j]` examples of class `i` were taken for `j`."""
-    counts = as_array(counts, "counts")
-    n = len(counts)
-    if counts.shape != (n, n):
-        raise ValueError(
-            f"a confusion matrix is square, not {counts.shape}. "
-            "Make one with tg.training.confusion_matrix(model, X, y)"
-        )
-    if classes is not None and len(classes) != n:
-        raise ValueError(f"the matrix has {n} classes, but classes has {len(classes)} names")
-    side = min(2.2 + 0.3 * n, 9)
-    figure, (axes,) = panels(1, (side, side))
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)  # rare classes show too
-    axes.imshow(shares, cmap=_COUNTS, vmin=0, vmax=1, interpolation="none")
-    if n <= _MOST_NAMED:
-        for i, j in np.argwhere(counts):
-            colour = PAPER if shares[i, j] > 0.6 else INK if i == j else ALARM
-            size = 9 if counts.max() < 1000 and n <= 20 else 7
-            axes.text(j, i, f"{counts[i, j]:.0f}", ha="center", va="center", c=colour, size=size)
-    axes.set(xlabel="predicted class", ylabel="true class")
-    axes.spines[:].set_visible(True)
-    _name_ticks(axes.xaxis, n, classes)
-    _name_ticks(axes.yaxis, n, classes)
-    set_heading(axes, f"{np.trace(counts):,.0f} of {counts.sum():,.0f} right")
-    return finished(figure, title)
 
 
 def _name_ticks(axis: Any, n: int, names: Sequence[Any] | None) -> None:

@@ -12,7 +12,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from ..support.text import number
 from ..training import History
 from .axes import add_legend, by_name, finished, panels, percent, series_colour
-from .images import plot_confusion, plot_images, plot_weights
+from .confusion import plot_confusion
+from .images import plot_images, plot_weights
 from .picture import Plot
 from .regions import plot_curve, plot_predictions, plot_regions
 from .style import MUTED
@@ -26,6 +27,8 @@ __all__ = [
     "plot_regions",
     "plot_weights",
 ]
+
+_LARGEST = 1e100
 
 
 def draw_history(
@@ -81,6 +84,8 @@ def _curve(axes: Axes, numbers: list[float], colour: str, style: str = "-") -> A
 
 def _scale_losses(axes: Axes, losses: list[float], log: bool | None) -> None:
     if log or (log is None and 0 < 30 * min(losses) < max(losses)):
+        if max(losses) > _LARGEST:  # matplotlib's ticks would overflow
+            axes.set_ylim(min(*losses, 1.0) / 2, _LARGEST)
         axes.set_yscale("log")
         if max(losses) < 30 * min(losses):  # too narrow for powers of ten alone
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..support.norms import length
-from ..support.text import number
+from ..support.text import amount
 from ..training.data_checks import Array, as_examples, held_out_rows
 from ..training.scoring import (
     Model,
@@ -29,13 +30,16 @@ from .axes import (
     percent,
     series_colour,
     set_heading,
+    short_names,
+    show_amounts,
+    text_width,
 )
 from .picture import Plot
 from .style import INK, MUTED, PAPER, blend
 
 _GRID = 200
 _MOST_POINTS = 1500  # more would hide what lies behind them
-_MOST_IN_LEGEND = 12
+_MOST_IN_LEGEND = 100  # there are no more pairs of a colour and a marker
 
 
 def plot_regions(
@@ -61,8 +65,9 @@ def plot_regions(
         raise ValueError(
             f"decision regions lie in a plane, so X needs 2 columns, but its shape is {X.shape}"
         )
+    across_name, up_name = map(label, short_names(features[:2], 40))
     models = by_name(model)
-    figure, all_axes = panels(len(models), (4.2, 3.5) if len(models) == 1 else (2.9, 3.0))
+    figure, all_axes = panels(len(models), (4.2, 3.8) if len(models) == 1 else (2.9, 3.0))
     across, up = np.meshgrid(*(spanning(column, margin, _GRID) for column in X.T))
     for axes, (name, one) in zip(all_axes, models.items(), strict=True):
         at_examples = predict(one, X)
@@ -78,16 +83,21 @@ def plot_regions(
         points = scatter_classes(axes, X, right)
         share = np.mean(chosen_classes(at_examples, cut) == right)
         set_heading(axes, f"{name}\n{percent(round(share, 3))} right".strip())
-        axes.set_xlabel(label(features[0]))
+        axes.set_xlabel(across_name)
         axes.locator_params(nbins=5)
-    all_axes[0].set_ylabel(label(features[1]))
+        show_amounts(axes)
+    all_axes[0].set_ylabel(up_name)
     if classes is None:
         classes = [-1, 1] if y.min() < 0 else range(max(points) + 1)
     if len(classes) <= max(points):
         raise ValueError(f"classes has {len(classes)} name(s), but y has a class {max(points)}")
     if len(points) <= _MOST_IN_LEGEND:
-        entries = [(drawn, classes[k]) for k, drawn in points.items()]
-        add_legend(figure, entries, loc="outside right center")
+        names = short_names(classes)
+        columns = max(1, int(11 * figure.get_figwidth()) // (max(map(text_width, names)) + 4))
+        figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(points) / columns))
+        entries = [(drawn, names[k]) for k, drawn in points.items()]
+        spacing = {"columnspacing": 0.8, "handletextpad": 0.1}
+        add_legend(figure, entries, loc="outside lower center", ncols=columns, **spacing)
     return finished(figure, title)
 
 
@@ -137,16 +147,20 @@ def plot_curve(
     X: Any,
     y: Any,
     *,
+    names: tuple[Any, Any] = ("x", "y"),
     margin: float = 0.05,
     title: str | None = None,
 ) -> Plot:
-    """The output of a model of one input and one output, over the examples. A dict compares."""
+    """The output of a model of one input and one output, over the examples. A dict compares.
+
+    `names` are those of the input and the target.
+    """
     X, y = as_examples(X, y)
     if X.size != len(X) or y.size != len(y):
         raise ValueError(
             f"a curve needs one input and one target a row, not shapes {X.shape} and {y.shape}"
         )
-    figure, (axes,) = panels(1, (6.2, 3.4))
+    figure, (axes,) = panels(1, (4.6, 3.8))
     shown, line = _sample(len(X)), spanning(X, margin, 2 * _GRID)
     entries: list[tuple[Any, Any]] = [
         (axes.scatter(X[shown], y[shown], s=14, color=MUTED, alpha=0.6, lw=0), "examples")
@@ -154,12 +168,16 @@ def plot_curve(
     for i, (name, one) in enumerate(by_name(model).items()):
         drawn = axes.plot(line, predict(one, line[:, None]), color=series_colour(i), lw=2)
         entries.append((drawn[0], "network" if name == "" else name))
-    axes.set(xlabel="x", ylabel="y")
-    add_legend(figure, entries, loc="outside right center")
+    across_name, up_name = map(label, short_names(names, 40))
+    axes.set(xlabel=across_name, ylabel=up_name)
+    show_amounts(axes)
+    add_legend(figure, entries, loc="outside lower center", ncols=3)
     return finished(figure, title)
 
 
-def plot_predictions(predicted: Any, target: Any, *, title: str | None = None) -> Plot:
+def plot_predictions(
+    predicted: Any, target: Any, *, name: Any = "", title: str | None = None
+) -> Plot:
     """Predicted numbers against the true ones. A perfect model puts every point on the diagonal."""
     predicted, target = (a.ravel().astype(float) for a in as_examples(predicted, target))
     if predicted.shape != target.shape:
@@ -168,7 +186,10 @@ def plot_predictions(predicted: Any, target: Any, *, title: str | None = None) -
     shown, ends = _sample(len(target)), spanning(np.append(predicted, target), 0.05, 2)
     axes.plot(ends, ends, color=MUTED, ls=":")
     axes.scatter(target[shown], predicted[shown], s=14, color=series_colour(0), alpha=0.6, lw=0)
-    axes.set(xlabel="true", ylabel="predicted", xlim=ends, ylim=ends, aspect="equal")
+    what = label(short_names([name], 36)[0])
+    axes.set(xlabel=f"true {what}".strip(), ylabel=f"predicted {what}".strip())
+    axes.set(xlim=ends, ylim=ends, aspect="equal")
+    show_amounts(axes)
     error = length(predicted - target) / len(target) ** 0.5
-    set_heading(axes, f"root mean squared error {number(error, 3)}")
+    set_heading(axes, f"root mean squared error {amount(error)}")
     return finished(figure, title)

@@ -1,0 +1,225 @@
+"""Words, gaps, ids and targets: what becomes of each column of a table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tinygrad_edu.data import files, load, load_like, load_split, split
+
+N = 120
+rng = np.random.default_rng(0)
+SIZE, NOISE = rng.normal(size=(2, N)).round(3)
+KIND = np.where(SIZE > 0, "big", "small")
+COLOUR = rng.choice(["red", "green", "blue"], N)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(table, name="table.csv", header=True):
+        text = table
+        if not isinstance(table, str):
+            text = pd.DataFrame(table).to_csv(index=False, header=header)
+        (tmp_path / name).write_text(text, "utf-8")
+        return tmp_path / name
+
+    return write
+
+
+def test_words_become_columns_of_0_and_1(write):
+    data = load(write("sex,age,y\nmale,20,a\nfemale,30,b\n,40,a\nMale. ,50,b\nmale,60,b\n"))
+    assert data.columns == ("sex=female", "sex=male", "age")
+    assert data.X.tolist() == [[0, 1, 20], [1, 0, 30], [0, 0, 40], [0, 1, 50], [0, 1, 60]]
+    assert "column 1 ('sex') into 2 inputs" in data.remarks[0] and "1 missing" in data.remarks[1]
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_table_of_words_alone(header, write):
+    data = load(write({"a": COLOUR, "b": COLOUR[::-1], "y": KIND}, header=header))
+    assert (data.X.shape, data.classes) == ((N, 6), ("big", "small"))
+
+
+def test_levels_may_mix_numbers_and_words(write):
+    data = load(write({"doors": ["2", "3", "4", "5more"] * 30, "y": KIND}))
+    assert data.columns == ("doors=2", "doors=3", "doors=4", "doors=5more")
+
+
+def test_a_common_word_among_measurements_is_refused(write):
+    cells = np.where(np.arange(N) % 3, "unknown", SIZE.astype(str))
+    with pytest.raises(ValueError, match="row 3, column 1.*'unknown'.*--ignore x"):
+        load(write({"x": cells, "z": NOISE, "y": KIND}))
+
+
+@pytest.mark.parametrize("gap", ["", " ", "?", "NA", "n/a", "NaN", "#DIV/0!", "-"])
+@pytest.mark.parametrize("header", ["a,b,y\n", ""])
+def test_a_missing_number_becomes_the_median(gap, header, write):
+    data = load(write(f"{header}{gap},{gap},cat\n1.5,7,dog\n2.5,1,cat\n9.5,2,dog\n"))
+    assert data.X.tolist() == [[2.5, 2], [1.5, 7], [2.5, 1], [9.5, 2]]
+    assert "filled 1 missing cell" in data.remarks[0]
+
+
+def test_gaps_are_filled_from_the_training_rows_alone(write):
+    size = np.where(np.arange(N) % 4, SIZE, np.nan)
+    path = write({"size": size, "noise": NOISE, "y": KIND})
+    train, test = load_split(path)
+    inner, validation = split(train, 0.3)
+    for learned, other in ((train, test), (inner, validation)):
+        median = np.median(learned.X[~learned.filled[:, 0], 0])
+        assert median != np.nanmedian(size)
+        assert {*learned.X[learned.filled], *other.X[other.filled]} == {median}
+    new = load_like(train, write("size,noise\n,1\n99,2\n", "new.csv"), with_target=False)
+    assert new.X[0, 0] == np.median(train.X[:, 0])
+
+
+def test_a_last_column_that_is_mostly_empty(write):
+    last = np.where(np.arange(N) % 10 == 9, NOISE, np.nan)
+    data = load(write({"y": KIND, "size": SIZE, "last": last}, header=False), target=1)
+    assert data.X.shape == (N, 2) and data.filled.sum() == 108
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\n1.5,a\n2.5,\n3.5,?\n4.5,b\n",
+        "x,y\n1.5,0.5\n2.5,NA\n3.5,\n4.5,0.7\n",
+        "x,y\n1.5,a\nNA,NA\n3.5,NA\n4.5,b\n",
+    ],
+)
+def test_rows_without_a_target_are_left_out(text, write):
+    data = load(write(text))
+    assert data.X.tolist() == [[1.5], [4.5]]
+    assert "left out 2 rows without a target, from row 3" in data.remarks
+
+
+def test_an_unseen_word_is_named(write):
+    like = load(write({"colour": COLOUR, "size": SIZE, "y": KIND}))
+    for header in ("colour,size\n", ""):
+        new = load_like(like, write(f"{header}pink,1.5\nRED,2.5\n", "new.csv"), with_target=False)
+        assert new.X.tolist() == [[0, 0, 0, 1.5], [0, 0, 1, 2.5]]
+        assert any("unseen" in remark and "'pink'" in remark for remark in new.remarks)
+
+
+@pytest.mark.parametrize("rows", ["red,big\n", "blue,big\nred,small\nred,small\n"])
+def test_a_few_rows_of_known_words_have_no_header(rows, write):
+    like = load(write({"a": COLOUR, "b": KIND, "y": SIZE}))
+    assert len(load_like(like, write(rows, "new.csv"), with_target=False)) == rows.count("\n")
+
+
+IDS = {
+    "counter": np.arange(N) + 1,
+    "counter with gaps": np.sort(rng.choice(N + 30, N, replace=False)),
+    "shuffled counter": rng.permutation(N) + 5000,
+    "in steps of ten": 10 * np.arange(N),
+    "customer numbers": 15_000_000 + rng.choice(900_000, N, replace=False),
+    "codes": [f"LP{i:05}" for i in rng.permutation(N)],
+    "names": [f"Smith, Mr. {i % 100} of Kent" for i in range(N)],
+    "tickets": [f"PC {i * 7}" if i % 4 == 0 else str(1000 + i * 31 % 900) for i in range(N)],
+    "mostly empty cabins": [f"C{i}" if i % 4 == 0 else "" for i in range(N)],
+}
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize("form", IDS)
+def test_ids_and_free_text_are_left_out_whatever_their_name(form, place, header, write):
+    frame = pd.DataFrame({"size": SIZE, "y": KIND}).sort_values("y", kind="stable")
+    frame.insert(place, "Thing", IDS[form])
+    path = write(frame, header=header)
+    data = load(path)
+    assert data.X[:, 0].tolist() == frame["size"].tolist() and data.X.shape == (N, 1)
+    assert f"--keep {'Thing' if header else place + 1} keeps it" in data.remarks[0]
+    assert load(path, keep=[place + 1]).X.shape[1] > 1
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"income": (500_000 + 90_000 * SIZE).round() + np.arange(N), "z": NOISE, "y": KIND},
+        {"area": rng.choice(np.arange(500, 5000), N, replace=False), "z": SIZE, "y": KIND},
+        {"x": np.arange(N), "y": np.arange(N) ** 2 / 7},
+        {"day": np.arange(N), "z": NOISE, "y": np.sin(np.arange(N) / 15)},
+    ],
+)
+def test_measurements_that_all_differ_stay(table, header, write):
+    assert load(write(table, header=header)).X[:, 0].tolist() == [*next(iter(table.values()))]
+
+
+def test_a_counter_is_no_x_where_the_rows_are_sorted_by_the_target(write):
+    assert load(write({"n": np.arange(N), "z": NOISE, "y": np.sort(SIZE)})).columns == ("z",)
+
+
+@pytest.mark.parametrize(
+    ("table", "header", "choices"),
+    [
+        ({"y": KIND, "a": SIZE, "b": NOISE}, False, "--target 1 or --target 3"),
+        ({"n": IDS["customer numbers"], "y": KIND, "b": NOISE}, False, "--target 2 or --target 3"),
+        ({"a": SIZE, "y": KIND, "name": IDS["names"]}, True, "--target y"),
+        ({"a": SIZE, "y": KIND, "checked": "yes"}, True, "--target y"),
+        ({"a": SIZE, "b": NOISE, "y": ""}, True, "--target b"),
+    ],
+)
+def test_a_doubtful_target_is_asked_for(table, header, choices, write):
+    with pytest.raises(ValueError, match=f"which column is the target.*{choices}"):
+        load(write(table, header=header))
+
+
+@pytest.mark.parametrize(
+    ("targets", "task"),
+    [
+        (rng.poisson(2, 400), "regression"),
+        (rng.normal(11, 4, 400).clip(0, 20).round(), "regression"),
+        (rng.normal(5.6, 0.9, 400).round(), "regression"),
+        (np.repeat([1, 2, 3, 5, 6, 7], [70, 76, 17, 13, 9, 40]), "classification"),
+        (rng.integers(13, size=400), "classification"),
+        (np.repeat([0, 1], [390, 10]), "classification"),
+    ],
+)
+def test_counts_and_grades_are_told_from_class_numbers(targets, task, write):
+    assert load(write({"x": rng.random(len(targets)), "y": targets})).task == task
+
+
+def test_several_columns_are_ignored_at_once(write):
+    path = write({"a": SIZE, "b": SIZE, "c,d": SIZE, "e": NOISE, "y": KIND})
+    assert load(path, ignore=["a,b", "c,d"]).columns == ("e",)
+
+
+def test_every_problem_is_listed(write):
+    text = "a,b,c,y\n1.5,2.5,1,x\n1.x,3.5,2,z\n2.5,3..5,2,x\n3,4\n3.5,4.5,7,z\n"
+    with pytest.raises(ValueError, match=r"(?s)4 problems.*row 5.*'e'.*'1\.x'.*'3\.\.5'"):
+        load(write(text), ignore="e")
+
+
+def test_a_workbook_reads_as_its_table_does(write, tmp_path, monkeypatch):
+    frame = pd.DataFrame({"colour": COLOUR, "size": np.where(SIZE > 1, np.nan, SIZE), "y": KIND})
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"About": ["pets"]}).to_excel(book, sheet_name="Notes")
+        frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+    data, plain = load(tmp_path / "a.xlsx"), load(write(frame))
+    assert (data.X.tolist(), data.columns) == (plain.X.tolist(), plain.columns)
+    assert "'Data'" in data.remarks[0]
+    monkeypatch.setattr(files, "MAX_BYTES", (tmp_path / "a.xlsx").stat().st_size + 1)
+    with pytest.raises(ValueError, match="too large"):
+        load(tmp_path / "a.xlsx")
+
+
+ARFF = """\
+% A comment
+@RELATION loans
+@attribute 'own home' {'no, rented', yes}
+@attribute branch {1, 2}
+@attribute years integer
+@attribute risk {1, 2, 3}
+@data
+'no, rented', 1, 2.5, 3
+yes, 2, ?, 1
+?, 1, 4.5, 2
+"""
+
+
+def test_an_arff_file_declares_what_its_columns_hold(write):
+    data = load(write(ARFF, "a.arff"))
+    assert data.columns == ("own home=no, rented", "own home=yes", "branch=1", "branch=2", "years")
+    assert data.X.tolist() == [[1, 0, 1, 0, 2.5], [0, 1, 0, 1, 3.5], [0, 0, 1, 0, 4.5]]
+    assert data.classes == ("1", "2", "3")
+    with pytest.raises(ValueError, match=r"maybe.*line 9"):
+        load(write(ARFF.replace("yes, 2", "maybe, 2"), "a.arff"))
