@@ -59,9 +59,9 @@ def _cause(name: str, given: Recipe, default: Recipe) -> str:
             return f"The learning rate of {number(given.lr)} is too low: the weights hardly move."
         case "activation" if given.activation == "sigmoid" and layers > 1:
             return (
-                f"A sigmoid's slope is at most 0.25, so the gradient shrinks at each of the "
+                "A sigmoid's slope is at most 0.25, so the gradient shrinks at each of the "
                 f"{layers} hidden layers, and the first ones get almost none."
-            )
+            ) + " Weight decay then shrinks their weights to nothing." * (given.weight_decay > 0)
         case "activation" if given.activation == "identity":
             return "Without an activation, all the layers together are one linear function."
         case "weight_decay" if given.weight_decay > default.weight_decay:

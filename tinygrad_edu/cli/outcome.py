@@ -69,10 +69,8 @@ class Outcome:
         """That the network did not learn, and what shows it. Empty if it did."""
         run, scores, n = self.run, self.scores, len(self.test)
         if run.diverged:
-            epoch = run.history.epochs + 1
-            return (
-                f"It did not learn: training diverged, with a loss of inf or nan in epoch {epoch}."
-            )
+            blow_up = f"the loss became inf or nan in epoch {run.history.epochs + 1}"
+            return f"It did not learn: training diverged, and {blow_up}. Do not use this model."
         if self.test.classes:
             score, baseline = scores["test_accuracy"], scores["baseline_accuracy"]
             guess, is_no_better = "the commonest class", score <= baseline and score < 1
@@ -176,7 +174,7 @@ class Outcome:
         yield "training", f"{kept if history.kept_epoch else 'kept the starting weights'}: {losses}"
         for finding in self.flow_after.findings:
             yield "diagnosis", f"{finding.kind}: {finding.cause}"
-        topic, kind = ("test", "held-out") if self.held_out else ("training", "training")
+        topic, kind = ("test", "held-out") if self.held_out else ("train", "training")
         rows = counted(len(self.test), f"{kind} row")
         if self.test.classes:
             baseline = f"(the commonest class alone: {scores['baseline_accuracy']:.1%})"
