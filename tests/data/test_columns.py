@@ -45,7 +45,7 @@ def test_levels_may_mix_numbers_and_words(write):
 
 def test_a_common_word_among_measurements_is_refused(write):
     cells = np.where(np.arange(N) % 3, "unknown", SIZE.astype(str))
-    with pytest.raises(ValueError, match="row 3, column 1.*'unknown'.*--ignore x"):
+    with pytest.raises(ValueError, match=r"row 3, column 1.*'unknown'.*--ignore x"):
         load(write({"x": cells, "z": NOISE, "y": KIND}))
 
 

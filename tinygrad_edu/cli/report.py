@@ -5,7 +5,6 @@ This file makes the pictures. Their captions and everything else are in `report.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,7 +36,7 @@ def report(outcome: Outcome) -> str:
         finalize=lambda shown: printable(shown) if type(shown) is str else shown,
     )
     environment.filters |= {"number": number, "amount": amount, "short_names": short_names}
-    environment.globals |= {"zip": zip, "svg": _svg, "drawn": _or_none}
+    environment.globals |= {"zip": zip, "drawn": _or_none, "svg_of": _svg_of}
     template = environment.from_string(
         files(__package__).joinpath("report.html").read_text("utf-8")
     )
@@ -101,16 +100,19 @@ class Pictures:
         picture = plots.plot_images(grey, labels, marked=marked)
         return stacked(picture, columns=4) if narrow else picture
 
-    def weights(self) -> Picture:
+    def weights(self, narrow: bool = False) -> Picture:
         model, shape = self.run.predictor.model, self.run.training.image_shape
-        return plots.plot_weights(model, shape=shape, most=10)
+        return plots.plot_weights(model, shape=shape, most=10, columns=4 if narrow else 10)
 
     def history(self, narrow: bool = False) -> Picture:
         picture = plots.draw_history(self.run.history)
+        picture.figure.set_figwidth(picture.figure.get_figwidth() * (1 if narrow else 0.8))
         return stacked(picture) if narrow else picture
 
     def flow(self, narrow: bool = False) -> Picture:
         picture = draw_flow({"before": self.outcome.flow_before, "after": self.outcome.flow_after})
+        for text in picture.figure.legends[0].get_texts():  # the page gives the findings in full
+            text.set_text(text.get_text().partition(":")[0])
         return stacked(picture) if narrow else picture
 
     @cached_property
@@ -144,10 +146,8 @@ def _loss(run: Run, inputs: Array, targets: Array) -> Value:
     return loss
 
 
-def _svg(draw: Callable[..., Picture], *options: Any) -> str | None:
-    """The picture, with its own width as the CSS variable --width."""
-    svg = _or_none(lambda: draw(*options).svg())
-    return svg and re.sub(r' width="([\d.]+pt)"', r'\g<0> style="--width: \1"', svg, count=1)
+def _svg_of(draw: Callable[..., Picture], **options: Any) -> str | None:
+    return _or_none(lambda: draw(**options).svg())
 
 
 def _or_none(render: Callable[[], str]) -> str | None:
