@@ -102,7 +102,10 @@ class Pictures:
 
     def weights(self, narrow: bool = False) -> Picture:
         model, shape = self.run.predictor.model, self.run.training.image_shape
-        return plots.plot_weights(model, shape=shape, most=10, columns=4 if narrow else 10)
+        picture = plots.plot_weights(model, shape=shape, most=10, columns=4 if narrow else 10)
+        if narrow:
+            picture.figure.set_size_inches(4.4, 3.6)
+        return picture
 
     def history(self, narrow: bool = False) -> Picture:
         picture = plots.draw_history(self.run.history)
