@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
-from ..training.examples import as_array
+from ..training.data_checks import as_array
 from .axes import finished, panels, set_heading, short_names, text_width
 from .picture import Plot
 from .style import ALARM, INK, PAPER, POSITIVE, plot_text
@@ -40,7 +40,9 @@ def plot_confusion(
     if n <= _MOST_NAMED:
         size = 9 if counts.max() < 1000 and n <= 20 else 8
         for i, j in np.argwhere(counts):
-            colour = PAPER if shares[i, j] > 0.6 else INK if i == j or shares[i, j] > 0.25 else ALARM
+            colour = (
+                PAPER if shares[i, j] > 0.6 else INK if i == j or shares[i, j] > 0.25 else ALARM
+            )
             axes.text(j, i, f"{counts[i, j]:.0f}", ha="center", va="center", c=colour, size=size)
         names = [plot_text(name) for name in short_names(range(n) if classes is None else classes)]
         slant: dict[str, Any] = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
