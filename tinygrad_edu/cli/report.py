@@ -135,7 +135,7 @@ class Pictures:
         return draw_graph(loss, direction="down" if narrow else None)
 
     def walkthrough(self) -> str:
-        return walkthrough(_loss(self.run, *self.example))._repr_html_()
+        return walkthrough(_loss(self.run, *self.example)).html
 
 
 def _loss(run: Run, inputs: Array, targets: Array) -> Value:
