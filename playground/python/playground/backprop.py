@@ -1,0 +1,207 @@
+"""What the Backprop view asks for. Each request names the code and the leaves that were moved."""
+
+from __future__ import annotations
+
+import html
+import re
+from typing import Any
+
+import numpy as np
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value
+
+from . import formula
+from .problem import Problem
+from .program import FILENAME, Leaf, Program, reporting_errors
+from .values import graph_of
+
+Moved = dict[str, list[float]]  # a leaf's name, and all its numbers in a row
+
+_MOST_MOVED = 20_000  # numbers in all leaves together; the page keeps and shares them
+_MOST_MARKED = 8
+
+_latest: tuple[str, Moved, Program] | None = None
+
+
+def is_formula(code: str) -> bool:
+    try:
+        return formula.statements(code) is not None
+    except (Problem, RecursionError):
+        return True
+
+
+def run(code: str, moved: Moved, direction: str | None = None) -> dict[str, Any]:
+    """Run the code afresh, and describe its result. What it printed survives an error."""
+    global _latest
+    _latest, program = None, _program(code, moved)
+    try:
+        with reporting_errors():
+            _run(program)
+            reply = {"output": _output(program), "graph": _graph(program, direction)}
+    except Problem as problem:
+        error = {"message": str(problem), "line": problem.line}
+        return {"output": _printed(program), "graph": None, "error": error}
+    _latest = code, moved, program
+    return reply | {"error": None}
+
+
+@reporting_errors()
+def descend(code: str, moved: Moved, rate: float) -> Moved:
+    """One step of gradient descent: w ← w - rate · ∂result/∂w."""
+    program, result = _finished(code, moved)
+    after = {
+        name: np.ravel(leaf.value.data - rate * leaf.value.grad)
+        for name, leaf in _movable(program, graph_of([result])).items()
+        if leaf.value.requires_grad
+    }
+    if not all(np.isfinite(numbers).all() for numbers in after.values()):
+        raise Problem("This step would make a value inf or nan, so it was not taken.")
+    return moved | {name: numbers.tolist() for name, numbers in after.items()}
+
+
+@reporting_errors()
+def explain(code: str, moved: Moved, name: str, index: list[int]) -> dict[str, Any]:
+    program, result = _finished(code, moved)
+    return program.chain_rule(result, _named(program, graph_of([result]))[name], index)
+
+
+@reporting_errors()
+def walkthrough(code: str, moved: Moved) -> str:
+    program, result = _finished(code, moved)
+    return program.walkthrough(result)
+
+
+@reporting_errors()
+def check(code: str, moved: Moved, direction: str | None = None) -> dict[str, Any]:
+    """gradcheck nudges the leaves, and each time the code runs again with those very leaves."""
+    program, result = _finished(code, moved)
+    leaves = {name: x.value for name, x in _movable(program, graph_of([result])).items()}
+    name = program.names.get(result)
+
+    def result_again() -> Value:
+        again = Program(code, lambda name, leaf: leaves.get(name, leaf))
+        again.run(program.result_made_in)
+        named = [value for value, its_name in again.names.items() if its_name == name]
+        found: Value = again.shown if name is None else named[-1]
+        return found
+
+    report = program.call(tg.gradcheck, result_again)
+    culprits = {(str(x.op), str(x.line)) for x in report.culprits}
+    faulty = [x for x in graph_of([result]) if (str(x.op), str(x.line)) in culprits]
+    marked = dict.fromkeys(faulty[:_MOST_MARKED], "wrong rule")
+    lines = re.findall(rf"{FILENAME}:(\d+)", " ".join(line for _, line in sorted(culprits)))
+    picture = program.call(tg.draw, result, marked=marked, direction=direction) if marked else None
+    return {
+        "verdict": report.verdict,
+        "text": str(report),
+        "line": int(lines[0]) if lines else None,
+        "svg": picture and picture.svg(),
+    }
+
+
+def _program(code: str, moved: Moved) -> Program:
+    def with_moved_numbers(name: str, leaf: Value) -> Value:
+        if len(moved.get(name, ())) == np.size(leaf.data) > 0:
+            leaf.data = np.reshape(moved[name], np.shape(leaf.data))
+        return leaf
+
+    return Program(code, with_moved_numbers)
+
+
+def _run(program: Program) -> None:
+    """Run it, and then backward from its result, unless the code has done that itself."""
+    program.run()
+    result = program.result
+    if result is not None and result.requires_grad and not np.all(result.grad == 1):
+        for node in graph_of([result]):
+            node.zero_grad()
+        result.backward(np.ones(np.shape(result.data)))
+
+
+def _finished(code: str, moved: Moved) -> tuple[Program, Value]:
+    global _latest
+    if _latest is None or _latest[:2] != (code, moved):
+        program = _program(code, moved)
+        _run(program)
+        _latest = code, moved, program
+    program = _latest[2]
+    if program.result is None:
+        raise Problem("The code computes no Value, so there is no graph.")
+    return program, program.result
+
+
+def _movable(program: Program, nodes: set[Value]) -> dict[str, Leaf]:
+    """The leaves behind the result, but for those that the code goes on to change itself."""
+    leaves = {
+        name: leaf
+        for name, leaf in program.leaves.items()
+        if leaf.value in nodes and np.array_equal(leaf.value.data, leaf.used)
+    }
+    leaves = {name: leaf for name, leaf in leaves.items() if np.isfinite(leaf.used).all()}
+    return leaves if sum(leaf.start.size for leaf in leaves.values()) <= _MOST_MOVED else {}
+
+
+def _named(program: Program, nodes: set[Value]) -> dict[str, Value]:
+    """The nodes that have a name. A leaf goes by the name of its slider."""
+    names = program.names | {leaf.value: name for name, leaf in program.leaves.items()}
+    return {name: value for value, name in names.items() if value in nodes}
+
+
+def _graph(program: Program, direction: str | None) -> dict[str, Any] | None:
+    if (result := program.result) is None:
+        return None
+    nodes = graph_of([result])
+    movable = _movable(program, nodes)
+    trainable = [x for x in nodes if x.requires_grad and not x.inputs]
+    described = [
+        {
+            "name": name,
+            "titles": _titles(program.names[value], value),
+            "shape": np.shape(value.data),
+            "takesGradient": value.requires_grad,
+            "slider": _slider(movable[name]) if name in movable else None,
+        }
+        for name, value in _named(program, nodes).items()
+        if value is not result or name in movable
+    ]
+    return {
+        "svg": program.call(tg.draw, result, direction=direction).svg(),
+        "name": result.label or program.names.get(result, "result"),
+        "value": float(np.sum(result.data)),
+        "summed": np.size(result.data) != 1,
+        "nodes": described,
+        "fixed": len(set(trainable) - {leaf.value for leaf in movable.values()}),
+    }
+
+
+def _slider(leaf: Leaf) -> dict[str, Any]:
+    return {
+        "start": np.ravel(leaf.start),
+        "data": np.ravel(leaf.value.data),
+        "grad": np.ravel(leaf.value.grad),
+    }
+
+
+def _titles(name: str, value: Value) -> list[str]:
+    """What a picture may call it: its label, its variable, or its path inside a module."""
+    path = re.sub(r"\[(\w+)\]", r".\1", name)
+    return [value.label] if value.label else [name, path, path.partition(".")[2] or path]
+
+
+def _printed(program: Program) -> str:
+    text = program.printed.getvalue()
+    return f"<pre>{html.escape(text)}</pre>" if text else ""
+
+
+def _output(program: Program) -> str:
+    """What the code printed, and then its last expression as a notebook would show it."""
+    shown = program.shown
+    if shown is None or isinstance(shown, Value):
+        return _printed(program)
+    if not isinstance(shown, type):
+        for method in ("_repr_svg_", "_repr_html_"):
+            if hasattr(shown, method):
+                return _printed(program) + str(getattr(shown, method)())
+    print(repr(shown), file=program.printed)
+    return _printed(program)

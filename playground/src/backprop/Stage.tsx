@@ -1,0 +1,148 @@
+// The right-hand side: the graph, and the other ways to look at it.
+
+import { ChainRule } from "../ui/ChainRule.tsx";
+import { Button, Counter, Select, Tabs } from "../ui/controls.tsx";
+import { Loading } from "../ui/Loading.tsx";
+import { Sandbox } from "../ui/Sandbox.tsx";
+import { draft } from "./drafts.ts";
+import { GraphFrame } from "./GraphFrame.tsx";
+import * as session from "./session.ts";
+
+const OUTPUT_STYLE = `<!doctype html><meta charset="utf-8"><style>
+  body { margin: 16px; background: #fff; color: #1c2430; font: 14px/1.5 system-ui, sans-serif; }
+  pre { font: 13px/1.45 ui-monospace, Menlo, Consolas, monospace; }
+  svg { max-width: 100%; height: auto; }
+  td, th { padding: 2px 8px; }
+</style>`;
+
+const VERDICTS = {
+  pass: "Pass",
+  kink: "A kink",
+  fail: "Fail",
+  inconclusive: "Inconclusive",
+};
+
+export function Stage() {
+  const panes = { ...session.PANES, output: session.output.value ? "Output •" : "Output" };
+  return (
+    <section class="card stage" aria-label="The graph and its gradients">
+      <header>
+        <Tabs label="Pane" options={panes} chosen={session.pane} />
+      </header>
+      <Pane />
+    </section>
+  );
+}
+
+function Pane() {
+  const [pane, shown] = [session.pane.value, session.shown.value];
+  const status = session.python.status.value;
+  if (status.stage === "failed") return <Loading status={status} onRetry={session.run} />;
+  if (draft.value.waits) {
+    return (
+      <div class="centred">
+        <p>
+          {draft.value.original === undefined
+            ? "This code waits for Run."
+            : "This code came from a link. Read it, and then press Run. Your own code is still in the menu."}
+        </p>
+        <Button class="primary" icon="play" onClick={session.run}>
+          Run this code
+        </Button>
+      </div>
+    );
+  }
+  if (!shown && !session.problem.value) return <Loading status={status} onRetry={session.run} />;
+  if (pane === "output") {
+    const html = session.output.value;
+    if (html) return <Sandbox title="Output" html={OUTPUT_STYLE + html} />;
+    return <p class="centred">What your code prints shows here, and so does its last line.</p>;
+  }
+  if (!shown?.graph) {
+    return (
+      <p class="centred">No graph yet. Compute something from a Value, as in y = Value(2) * 3.</p>
+    );
+  }
+  return (
+    <div class="pane">
+      <div class="views" inert={session.isStale.value}>
+        {pane === "steps" ? <Steps /> : <GraphAndReport graph={shown.graph} />}
+      </div>
+      {session.isStale.value && (
+        <p class="stale">This is the last code that ran. Run, or Ctrl+Enter, draws the new code.</p>
+      )}
+    </div>
+  );
+}
+
+function Steps() {
+  const html = session.walkthrough.value;
+  return html ? <Sandbox title="Walkthrough" html={html} /> : <Waiting />;
+}
+
+function GraphAndReport({ graph }: { graph: session.Graph }) {
+  const pane = session.pane.value;
+  const svg = (pane === "check" && session.check.value?.svg) || graph.svg;
+  const chosen = pane === "chain" ? session.subject.value?.node.name : undefined;
+  return (
+    <>
+      <GraphFrame svg={svg} nodes={graph.nodes} chosen={chosen} />
+      {pane === "graph" && (
+        <p class="hint">Drag a leaf sideways to change it. Click a weight for its chain rule.</p>
+      )}
+      {pane === "chain" && <ChainRuleReport graph={graph} />}
+      {pane === "check" && <CheckReport />}
+    </>
+  );
+}
+
+function ChainRuleReport({ graph }: { graph: session.Graph }) {
+  const [subject, explanation] = [session.subject.value, session.explanation.value];
+  if (!subject) return <p class="report">No named Value in this graph takes a gradient.</p>;
+  const { node, index } = subject;
+  return (
+    <section class="report" aria-label="Chain rule">
+      <header>
+        <Select
+          label={`The gradient of ${graph.name} by`}
+          value={node.name}
+          options={graph.nodes.filter((x) => x.takesGradient).map(({ name }) => [name, name])}
+          onChange={(name) => session.explain(name)}
+        />
+        {node.shape.map((size, axis) => (
+          <Counter
+            key={axis}
+            label={`Index on axis ${axis}`}
+            value={index[axis]}
+            max={size - 1}
+            onChange={(i) => session.explain(node.name, index.with(axis, i))}
+          />
+        ))}
+      </header>
+      {explanation ? <ChainRule explanation={explanation} /> : <Waiting />}
+    </section>
+  );
+}
+
+function CheckReport() {
+  const check = session.check.value;
+  return (
+    <section class="report" aria-label="Gradient check" aria-live="polite">
+      {check ? (
+        <>
+          <header>
+            <b class={`verdict ${check.verdict}`}>{VERDICTS[check.verdict]}</b>
+            <span>Each gradient is compared with the slope that a small nudge shows.</span>
+          </header>
+          <pre>{check.text}</pre>
+        </>
+      ) : (
+        <Waiting />
+      )}
+    </section>
+  );
+}
+
+function Waiting() {
+  return <p class="centred">{session.problem.value?.message ?? "Working…"}</p>;
+}

@@ -1,0 +1,248 @@
+// Runs the chosen draft, and fetches what the open pane shows of it.
+
+import { batch, computed, effect, signal, untracked } from "@preact/signals";
+import { Interrupted, type Problem, Python } from "../python.ts";
+import type { Explanation } from "../ui/ChainRule.tsx";
+import { change, type Draft, draft, draftId } from "./drafts.ts";
+
+export interface Slider {
+  start: Float64Array;
+  data: Float64Array;
+  grad: Float64Array;
+}
+
+export interface GraphNode {
+  name: string;
+  titles: string[];
+  shape: number[];
+  takesGradient: boolean;
+  slider: Slider | null;
+}
+
+export interface Graph {
+  svg: string;
+  name: string;
+  value: number;
+  summed: boolean;
+  nodes: GraphNode[];
+  fixed: number; // how many parameters have no slider
+}
+
+interface Outcome {
+  output: string;
+  graph: Graph | null;
+  error: Problem | null;
+}
+
+export interface Check {
+  verdict: "pass" | "kink" | "fail" | "inconclusive";
+  text: string;
+  line: number | null;
+  svg: string | null;
+}
+
+export const PANES = {
+  graph: "Graph",
+  steps: "Step through",
+  chain: "Chain rule",
+  check: "Gradient check",
+  output: "Output",
+};
+
+const SLOW = 400; // ms, after which a request counts as busy and Stop comes alive
+const TYPING_PAUSE = 250; // ms
+
+export const python = new Python();
+export const pane = signal<keyof typeof PANES>("graph");
+export const isBusy = signal(false);
+export const problem = signal<Problem | null>(null);
+
+/** The last run that came to its end, and the code that it was of. */
+export const shown = signal<{ code: string; graph: Graph | null } | null>(null);
+export const isStale = computed(() => shown.value?.code !== draft.value.code);
+export const output = signal("");
+export const walkthrough = signal<string | null>(null);
+export const explanation = signal<Explanation | null>(null);
+export const check = signal<Check | null>(null);
+export const valueBeforeStep = signal<number | null>(null);
+
+const picked = signal({ name: "", index: [] as number[] });
+
+/** The node whose chain rule is shown: the one picked, or else the first parameter. */
+export const subject = computed(() => {
+  const nodes = shown.value?.graph?.nodes.filter((node) => node.takesGradient) ?? [];
+  const node = nodes.find(({ name }) => name === picked.value.name) ?? nodes[0];
+  if (!node) return null;
+  const index = node.shape.map((size, axis) => Math.min(picked.value.index[axis] ?? 0, size - 1));
+  return { node, index };
+});
+
+// One request is under way at a time. A drag asks for many runs, and only the latest is made.
+const wanted = { run: false, pane: false, steps: 0 };
+let isWorking = false;
+let isRestarting = false;
+let typing: ReturnType<typeof setTimeout>;
+
+/** Follows the menu, the links and the panes, until the function that it returns is called. */
+export function watch(): () => void {
+  python.start();
+  const isWaiting = computed(() => draft.value.waits);
+  let lastId: string | null = null;
+  const stops = [
+    effect(() => {
+      const [id, waits] = [draftId.value, isWaiting.value];
+      untracked(() => {
+        if (id !== lastId || waits) clear();
+        if (id !== lastId && !waits) run();
+        lastId = id;
+      });
+    }),
+    pane.subscribe(() => request("pane")),
+  ];
+  return () => {
+    for (const stopWatching of stops) stopWatching();
+  };
+}
+
+export function run() {
+  if (isBusy.value) restart();
+  if (draft.value.waits) change({ waits: false });
+  valueBeforeStep.value = null;
+  request("run");
+}
+
+export function stop() {
+  restart();
+  change({ waits: true });
+  problem.value = { message: "Stopped. Your code is as you left it." };
+}
+
+/** A formula is drawn as it is typed. Python waits for Run: half a loop may never end. */
+export function edit(code: string) {
+  change({ code, moved: {} });
+  problem.value = null;
+  clearTimeout(typing);
+  typing = setTimeout(async () => {
+    const isFormula = await python.call("backprop.is_formula", { code }).catch(() => false);
+    if (isFormula && isStale.value && code === draft.value.code) request("run");
+  }, TYPING_PAUSE);
+}
+
+export function move(node: GraphNode, element: number, value: number) {
+  if (!node.slider || !Number.isFinite(value)) return;
+  const numbers = numbersOf(node).with(element, value);
+  setMoved({ ...draft.value.moved, [node.name]: numbers });
+}
+
+/** A leaf's numbers as the sliders have them, which may be ahead of the graph. */
+export function numbersOf(node: GraphNode): number[] {
+  const { moved } = draft.value;
+  const start = Array.from(node.slider?.start ?? []);
+  const isMoved = Object.hasOwn(moved, node.name) && moved[node.name].length === start.length;
+  return isMoved ? moved[node.name] : start;
+}
+
+export function setMoved(moved: Draft["moved"]) {
+  change({ moved });
+  valueBeforeStep.value = null;
+  request("run");
+}
+
+export function descend() {
+  wanted.steps++;
+  void work();
+}
+
+export function explain(name: string, index: number[] = []) {
+  batch(() => {
+    picked.value = { name, index };
+    pane.value = "chain";
+  });
+  request("pane");
+}
+
+function clear() {
+  batch(() => {
+    shown.value = problem.value = walkthrough.value = explanation.value = check.value = null;
+    output.value = "";
+  });
+}
+
+function restart() {
+  Object.assign(wanted, { run: false, pane: false, steps: 0 });
+  isRestarting = isWorking;
+  isBusy.value = false;
+  python.restart();
+}
+
+function request(what: "run" | "pane") {
+  wanted[what] = true;
+  queueMicrotask(work);
+}
+
+async function work() {
+  if (isWorking) return;
+  isWorking = true;
+  while ((wanted.run || wanted.pane || wanted.steps) && !draft.value.waits) {
+    const watchdog = setInterval(
+      () => (isBusy.value = python.status.value.stage === "ready"),
+      SLOW,
+    );
+    try {
+      await (wanted.run ? runDraft() : wanted.steps ? stepDownhill() : fillPane());
+    } catch (error) {
+      if (!(error instanceof Interrupted)) problem.value = error as Problem;
+      else if (!isRestarting) Object.assign(wanted, { run: false, pane: false, steps: 0 });
+    }
+    clearInterval(watchdog);
+    isBusy.value = isRestarting = false;
+  }
+  isWorking = false;
+}
+
+/** Asks about the chosen draft. The answer is null if the editor has moved on to other code. */
+async function ask<Result>(name: string, more: object = {}): Promise<Result | null> {
+  const { code, moved } = draft.value;
+  const result = await python.call<Result>(`backprop.${name}`, { code, moved, ...more });
+  return code === draft.value.code ? result : null;
+}
+
+function layout() {
+  return { direction: innerWidth < 700 ? "down" : null };
+}
+
+async function runDraft() {
+  wanted.run = false;
+  const { code } = draft.value;
+  const outcome = await ask<Outcome>("run", layout());
+  if (!outcome) return;
+  batch(() => {
+    problem.value = outcome.error;
+    output.value = outcome.output;
+    walkthrough.value = check.value = null;
+    if (outcome.error) return;
+    shown.value = { code, graph: outcome.graph };
+    if (!outcome.graph && outcome.output) pane.value = "output";
+  });
+  wanted.pane = !outcome.error;
+}
+
+async function stepDownhill() {
+  wanted.steps--;
+  const before = shown.value?.graph?.value ?? null;
+  const moved = await ask<Draft["moved"]>("descend", { rate: draft.value.rate });
+  if (!moved) return;
+  setMoved(moved);
+  valueBeforeStep.value = before;
+}
+
+async function fillPane() {
+  wanted.pane = false;
+  if (isStale.value || !shown.value?.graph) return;
+  if (pane.value === "steps") walkthrough.value ??= await ask("walkthrough");
+  else if (pane.value === "check") check.value ??= await ask("check", layout());
+  else if (pane.value === "chain" && subject.value) {
+    const { node, index } = subject.value;
+    explanation.value = await ask("explain", { name: node.name, index });
+  }
+}

@@ -1,0 +1,57 @@
+import { expect, type Playground, test } from "./page.ts";
+
+const overflow = ({ page }: Playground) =>
+  page.evaluate(() => {
+    const { scrollWidth, scrollHeight } = document.documentElement;
+    return { sideways: scrollWidth - innerWidth, down: scrollHeight - innerHeight };
+  });
+
+async function tabTo({ page }: Playground, name: RegExp) {
+  const focused = () =>
+    page.evaluate(() => document.activeElement?.ariaLabel ?? document.activeElement?.textContent);
+  for (let presses = 0; presses < 80; presses++) {
+    await page.keyboard.press("Escape"); // or the editor would take Tab for an indent
+    await page.keyboard.press("Tab");
+    if (name.test((await focused()) ?? "")) return;
+  }
+  throw new Error(`Tab never reaches ${name}`);
+}
+
+test("both views fit a projector and a phone, in the dark too", async ({ site, page }) => {
+  await page.emulateMedia({ colorScheme: "dark" });
+  await site.openBackprop();
+  await expect(page.locator(".card").first()).toHaveCSS("background-color", "rgb(26, 31, 41)");
+  for (const view of ["Backprop", "Train"]) {
+    await page.setViewportSize({ width: 1280, height: 720 });
+    await site.button(view).click();
+    await expect(
+      site.button(view === "Train" ? "Step through it" : "Step downhill"),
+    ).toBeInViewport({ ratio: 1 });
+    expect(await overflow(site)).toEqual({ sideways: 0, down: 0 });
+    await page.setViewportSize({ width: 360, height: 740 });
+    expect((await overflow(site)).sideways).toBe(0);
+  }
+  await site.button("Light colours").click();
+  await expect(page.locator(".card").first()).toHaveCSS("background-color", "rgb(255, 255, 255)");
+});
+
+test("both views work by keyboard alone", async ({ site, page }) => {
+  await site.openBackprop();
+  await tabTo(site, /^Drag w$/);
+  await page.keyboard.press("ArrowRight");
+  await expect(page.getByLabel("Value of w")).toHaveValue("-0.49");
+  await tabTo(site, /^Train$/);
+  await page.keyboard.press("Enter");
+  await site.expectEpoch(0);
+  await tabTo(site, /^Train one epoch$/);
+  await page.keyboard.press("Space");
+  await site.expectEpoch(1);
+  await tabTo(site, /^The network/);
+  for (const key of ["ArrowRight", "ArrowRight", "ArrowDown"]) await page.keyboard.press(key);
+  await expect(page.getByRole("heading", { name: "Unit 1 of layers.0" })).toBeVisible();
+  await tabTo(site, /^The plot/);
+  await page.keyboard.press("ArrowRight");
+  await tabTo(site, /^Step through it$/);
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("dialog", { name: "The backward pass of example 1" })).toBeVisible();
+});
