@@ -100,9 +100,9 @@ test("the gradients by layer, on an edge and of one example are the library's", 
   await expectNumber(page.locator(".chain-rule"), "total", ofOne);
   await site.button("Close").click();
   await site.button("Step through it").click();
-  await expect(site.frame("Walkthrough").locator("body")).toContainText(
-    `${Number(loss.toPrecision(4))}`,
-  );
+  const walkthrough = site.frame("Walkthrough");
+  await walkthrough.getByRole("slider").press("End");
+  await expect(walkthrough.locator("body")).toContainText(`${Number(loss.toPrecision(4))}`);
 });
 
 test("each preset shows what it says", async ({ site }) => {
