@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import Data
+from ..engine.backward import walk
+from ..engine.graph import depending_on, nodes_of
 from ..engine.mode import switched
 from ..engine.value import Value
 from .backward_pass import BackwardPass
@@ -37,6 +39,7 @@ class Site:
     sums: list[Value]  # the nodes that multiply and add
     biases: list[Value] = field(default_factory=list)
     steps: list[Value] = field(default_factory=list)  # from `z` to the output
+    axis: int | None = None  # the units' axis, where the products do not tell it
 
     @property
     def out(self) -> Value:
@@ -48,11 +51,13 @@ class Site:
 
     @property
     def is_lookup(self) -> bool:
-        return role(self.products[0][0]) == "lookup"
+        return any(role(node) == "lookup" for node, _ in self.products)
 
     @property
     def unit_axis(self) -> int | None:
         """The axis of `z` that runs over units, or None if there is just one unit."""
+        if self.axis is not None or not self.products:
+            return self.axis
         node, i = self.products[0]
         if node.inputs[i].ndim < 2 or not self.z.shape:
             return None
@@ -65,6 +70,26 @@ class Site:
             return np.reshape(x, (-1, 1))
         return np.reshape(np.moveaxis(x, axis, -1), (-1, self.z.shape[axis]))
 
+    def move_to(self, z: Value) -> bool:
+        """Take the later node `z` as the sums, if one of its axes runs over the same units."""
+        if z.shape != self.z.shape:
+            axes = [axis for axis in range(z.ndim) if self._has_units_on(z, axis)]
+            if not axes:
+                return False
+            self.axis = axes[0]
+        self.z = z
+        return True
+
+    def _has_units_on(self, z: Value, axis: int) -> bool:
+        """Whether a gradient at index 0 of that axis of `z` reaches the first unit alone."""
+        if self.unit_axis is None or z.shape[axis] != self.z.shape[self.unit_axis] or not z.size:
+            return False
+        g = np.zeros(z.shape, z.dtype)
+        np.moveaxis(g, axis, 0)[0] = 1
+        between = depending_on([self.z], nodes := nodes_of(z, since=self.z.serial))
+        reached = dict(walk([x for x in nodes if x in between], g, between)) if z in between else {}
+        return self.z in reached and not self.table(reached[self.z])[:, 1:].any()
+
     def by_unit(self, numbers: list[Data | None]) -> Array | None:
         """Numbers shaped like `weights`, as a row for each unit. None if they have no such rows."""
         n = 1 if self.unit_axis is None else self.z.shape[self.unit_axis]
@@ -74,7 +99,7 @@ class Site:
             if w is None or axes is None or np.ndim(w) > 2:
                 return None
             parts.append(np.atleast_2d(np.transpose(w) if axes[0] else w))
-        return np.hstack(parts) if all(len(part) == n for part in parts) else None
+        return np.hstack(parts) if parts and all(len(part) == n for part in parts) else None
 
     def unit_weights(self) -> Array | None:
         """A row for each unit: its weights, then its biases."""

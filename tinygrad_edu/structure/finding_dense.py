@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from heapq import heapify, heappop, heappush
+from operator import attrgetter
 
 from ..engine.backward import topological_order
 from ..engine.provenance import made_by
@@ -35,6 +36,7 @@ class DenseFinder:
 
         self.from_parameters: set[Value] = set()  # parameters, and such as `w.T` and `w / 2`
         self.products: dict[Value, int] = {}  # each with the position of its weights
+        self._taken: set[Value] = set()  # the activations that belong to a site
         self._find_products(any_scaling=False)
         if not self.products and not declared:
             self._find_products(any_scaling=True)
@@ -141,27 +143,34 @@ class DenseFinder:
             and all(x in region or not (x.shape or x.requires_grad) for x in node.inputs)
         )
 
-    def _later_activation(self, z: Value, taken: set[Value]) -> Value | None:
-        """An activation that `z` reaches only after normalising, dropout or a skip connection."""
-        front = [z]
-        for _ in range(12):
-            users = dict.fromkeys(user for node in front for user in self.users[node])
-            front = [x for x in users if x not in self.products and self._is_network(x)]
-            for node in front:
-                if role(node) == "activation" and node not in self.declared:
-                    alone = len(self.users[node.inputs[0]]) == 1
-                    return node if alone and node.shape == z.shape and node not in taken else None
+    def _later_activation(self, z: Value) -> Value | None:
+        """The activation that all routes from `z` come to, after a norm, pooling or a skip."""
+        waiting = set(self.users[z])
+        while waiting:
+            node = min(waiting, key=attrgetter("serial"))
+            waiting.remove(node)
+            assert node.op is not None
+            has_weights = node in self.products or role(node) == "matrix product"
+            if has_weights or node.op.kind == "custom" or not self._is_network(node):
+                return None
+            if role(node) == "activation":
+                return None if waiting or node in self.declared else node
+            waiting.update(self.users[node])
         return None
+
+    def attach_later_activations(self, sites: list[Site]) -> None:
+        """Where several sites come to one activation, the last of them takes it."""
+        for site in reversed(sites):
+            node = None if site.steps else self._later_activation(site.z)
+            if node is not None and node not in self._taken and site.move_to(node.inputs[0]):
+                site.steps = [node]
+            self._taken.update(site.steps)
 
     def layers(self) -> list[DenseLayer]:
         sites = self._weighted_sums()
         for site in sites:
             site.steps = self._steps_after(site.z)
-        taken = {node for site in sites for node in site.steps}
-        for site in reversed(sites):
-            if not site.steps and (node := self._later_activation(site.z, taken)) is not None:
-                site.z, site.steps = node.inputs[0], [node]
-                taken.add(node)
+        self.attach_later_activations(sites)
 
         depth = self.depth
         # The same weights at the same depth are the same units, shown more examples.

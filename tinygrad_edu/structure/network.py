@@ -58,7 +58,7 @@ class Structure:
     @cached_property
     def layers(self) -> list[DenseLayer]:
         """The dense layers and lookups, from the input to the output."""
-        layers = self._finder.layers()
+        layers = self.finder.layers()
         names = [self._shared_path(layer.parameters, len(layers)) for layer in layers]
         uses, so_far = Counter(names), Counter[str]()
         for layer, name in zip(layers, names, strict=True):
@@ -81,7 +81,7 @@ class Structure:
 
     @cached_property
     def _diagram(self) -> tuple[list[Block], list[Arrow]]:
-        blocks, arrows = find_blocks(self._finder, self.layers, self._declared)
+        blocks, arrows = find_blocks(self.finder, self.layers, self._declared)
         for block in blocks:
             if block.dense is not None:
                 block.name = self._shared_path(block.dense.parameters, len(self.layers))
@@ -105,7 +105,7 @@ class Structure:
         return {x: owners[x.call] for x in self.nodes if x.inputs and x.call in owners}
 
     @cached_property
-    def _finder(self) -> DenseFinder:
+    def finder(self) -> DenseFinder:
         inside = {
             innermost
             for innermost, calls in self._calls.items()

@@ -50,7 +50,7 @@ def why_no_gradient(loss: Value, model: Any) -> str | None:
     found = behind_flat_op(record, starved)
     if not found and len(starved) == len(parameters) and is_lasting(record, starved):
         found = where_it_stops(record, starved) or where_it_is_cut(record, starved)
-    return found and f"{found.cause} {found.remedy}"
+    return f"{found.cause} {found.remedy}" if found else None
 
 
 def behind_flat_op(record: BackwardPass, starved: Collection[Value]) -> Finding | None:
