@@ -26,7 +26,8 @@ what is computed.
 `g` is the gradient at the op's output, `out` is that output, and `[x > 0]` is 1 where the
 condition holds and 0 elsewhere. Reshapes are left out, and what a broadcast copied is summed.
 
-- **Kinks.** Ties share the gradient equally. Every other kink takes the valid slope nearest zero.
+- **Kinks.** Ties share the gradient equally, except in max pooling (`largest`), where the first
+  takes it all. Every other kink takes the valid slope nearest zero.
   Higher derivatives at a kink follow from that choice, so the Hessian of `norm(x)**2` at the origin
   is 0; write `sum(x**2)`. `sort` keeps tied elements in order, each with its own gradient.
 - **Zero wins.** In elementwise ops, reductions and matrix products, a gradient of exactly 0 passes
@@ -72,6 +73,7 @@ IN_WORDS = {
     "sum": "`g`, for every element",
     "mean": "`g / n`, for each of the n elements",
     "max": "`g`, shared among the largest elements",
+    "largest": "`g`, for the first of the largest elements",
     "min": "`g`, shared among the smallest elements",
     "prod": "`g` times the product of the other elements",
     "cumsum": "the running sum of `g`, taken from the end",

@@ -208,6 +208,14 @@ OPS = {
             like=lambda x: np.stack([x[:, [i, i + 2]] for i in range(3)]),
         ),
     ],
+    "largest": [S(lambda x: ops.largest(x, axis=0), (3, 2), like=lambda x: x.max(0))],
+    "is_first": [
+        S(
+            lambda x: x * ops.is_first(x, x.max(0)),
+            (3, 2),
+            like=lambda x: x * (x == x.max(0)),
+        )
+    ],
     "overlap_add": [
         S(
             lambda x: ops.overlap_add(x, axes=(0,), strides=(2,), shape=(6,)),

@@ -5,6 +5,7 @@ Nothing can change a read-only array, so nodes share one without copying it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from contextvars import Context
 from typing import Any, TypeAlias
@@ -62,6 +63,12 @@ def save_inputs(inputs: Sequence[Any], as_floats: bool) -> tuple[Data, ...]:
 
 def shape_of(x: Data) -> tuple[int, ...]:
     return getattr(x, "shape", ())
+
+
+def holds_nan(x: Data) -> bool:
+    """A quick look: the sum of the squares is nan only if an element is."""
+    flat = x.ravel("K") if type(x) is ndarray else x  # in memory's order, which needs no copy
+    return math.isnan(np.vdot(flat, flat))
 
 
 def raised_to(x: Data, y: Data) -> Data:

@@ -3,13 +3,10 @@
 Otherwise the branch of a `where` that was not taken could turn every gradient into nan.
 """
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from . import ops
-from .arrays import Data, shape_of
+from .arrays import Data, holds_nan, shape_of
 from .mode import tracing
 from .node import Node
 
@@ -30,4 +27,4 @@ def zero_over_nan(node: Node, i: int, g: Data, contribution: Data, inputs: Seque
 def _may_hold_nan(x: Data) -> bool:
     if isinstance(x, Node):  # a compiled step will run on other numbers than these
         return tracing() or _may_hold_nan(x.raw)
-    return math.isnan(np.vdot(x, x))
+    return holds_nan(x)

@@ -40,20 +40,25 @@ class Attention(Module, kind="attention", settings=("dim", "heads", "causal")):
             Layer(dim, dim, "identity", init=init, seed=rng, dtype=dtype) for _ in range(4)
         )
 
-    def forward(self, x: Any) -> Value:
+    def weights(self, x: Any) -> Value:
+        """(n, heads, steps, steps). Row i says how much step i takes from each of the steps."""
         x = as_sequences(x, self.dim, self.query.weight.dtype, self)
-        n, steps, _ = x.shape
-        width = self.dim // self.heads
-        q, k, v = (
-            layer(x).reshape(n, steps, self.heads, width).transpose(0, 2, 1, 3)
-            for layer in (self.query, self.key, self.value)
-        )
-        scores = q @ k.transpose(0, 1, 3, 2) / math.sqrt(width)  # (n, heads, steps, steps)
+        q, k = self._in_heads(self.query(x)), self._in_heads(self.key(x))
+        steps, width = q.shape[2:]
+        scores = q @ k.transpose(0, 1, 3, 2) / math.sqrt(width)
         if self.causal:  # a score of -inf becomes a weight of exactly 0
             scores = scores + np.triu(np.full((steps, steps), -np.inf, x.dtype), 1)
-        mixed = scores.softmax() @ v
-        out: Value = self.output(mixed.transpose(0, 2, 1, 3).reshape(n, steps, self.dim))
+        return scores.softmax()
+
+    def forward(self, x: Any) -> Value:
+        x = as_sequences(x, self.dim, self.query.weight.dtype, self)
+        mixed = self.weights(x) @ self._in_heads(self.value(x))
+        out: Value = self.output(mixed.transpose(0, 2, 1, 3).reshape(x.shape))
         return out
+
+    def _in_heads(self, x: Value) -> Value:
+        """(n, steps, dim) to (n, heads, steps, width)."""
+        return x.reshape(*x.shape[:2], self.heads, self.dim // self.heads).transpose(0, 2, 1, 3)
 
     def __repr__(self) -> str:
         causal = ", causal" if self.causal else ""

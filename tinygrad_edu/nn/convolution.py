@@ -15,25 +15,30 @@ from .inputs import as_floats, wrong_shape
 from .layers import bias_parameter, float_dtype, parameter
 from .module import Module
 
-Size: TypeAlias = int | tuple[int, int]  # one number for both, or (height, width)
+Pair: TypeAlias = tuple[int, int]  # (height, width)
+Size: TypeAlias = int | Pair  # one number stands for both
 
 
-def pair(given: Any, name: str, least: int = 1) -> tuple[int, int]:
+def pair(given: Any, name: str, least: int = 1) -> Pair:
     both = given if isinstance(given, tuple | list) and len(given) == 2 else (given, given)
     return whole_size(both[0], name, least), whole_size(both[1], name, least)
 
 
-def patches(x: Value, module: Conv2d | Any, padding: tuple[int, int] = (0, 0)) -> Value:
+def pair_text(both: Pair) -> str:
+    return str(both[0] if both[0] == both[1] else both)
+
+
+def patches(module: Module, x: Value, size: Pair, stride: Pair, padding: Pair = (0, 0)) -> Value:
     """Cut images (n, channels, h, w) into patches: (*size, channels, rows, columns, n).
 
     The batch goes last, because NumPy is quick when the last axis is long.
     """
     images = zero_padded(x.transpose(1, 2, 3, 0), (0, *padding, 0))
-    if images.shape[1] < module.size[0] or images.shape[2] < module.size[1]:
-        least = [max(size - 2 * pad, 1) for size, pad in zip(module.size, padding, strict=True)]
+    if images.shape[1] < size[0] or images.shape[2] < size[1]:
+        least = [max(side - 2 * pad, 1) for side, pad in zip(size, padding, strict=True)]
         advice = "Each pooling, and each convolution without padding, makes the images smaller"
         raise wrong_shape(module, f"images of at least {least[0]}x{least[1]} pixels", x, advice)
-    cut: Value = ops.windows(images, axes=(1, 2), sizes=module.size, strides=module.stride)
+    cut: Value = ops.windows(images, axes=(1, 2), sizes=size, strides=stride)
     return cut
 
 
@@ -80,7 +85,7 @@ class Conv2d(
         if x.ndim != 4 or x.shape[1] != self.n_in:
             expected = f"images of shape (n, {self.n_in}, height, width)"
             raise wrong_shape(self, expected, x, self._advice(x.shape))
-        cut = patches(x, self, self.padding)
+        cut = patches(self, x, self.size, self.stride, self.padding)
         rows, columns, n = cut.shape[3:]
         # With a row for each filter and a column for each patch, it is one matrix product.
         filters = self.weight.transpose(0, 2, 3, 1).reshape(self.n_out, -1)
@@ -97,11 +102,11 @@ class Conv2d(
             return "Pass grey images as x[:, None], and a single image as x[None]"
         if len(shape) == 2:
             return f"If each row is an image, pass x.reshape(-1, {self.n_in}, height, width)"
-        return "The second axis counts the channels"
+        return "The second axis counts the channels, which must be as many as n_in"
 
     def __repr__(self) -> str:
-        moves = "" if self.stride == (1, 1) else f", stride {self.stride}"
-        moves += "" if self.padding == (0, 0) else f", padding {self.padding}"
+        moves = "" if self.stride == (1, 1) else f", stride {pair_text(self.stride)}"
+        moves += "" if self.padding == (0, 0) else f", padding {pair_text(self.padding)}"
         return (
             f"Conv2d({self.n_in} -> {self.n_out}, {self.size[0]}x{self.size[1]}{moves}, "
             f"{name_of(self.activation)}, {self._counted()})"

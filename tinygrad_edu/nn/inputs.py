@@ -28,7 +28,9 @@ def as_sequences(x: Any, width: int, dtype: Any, module: Module) -> Value:
     if value.ndim == 3 and value.shape[1] and value.shape[2] == width:
         return value
     advice = ""
-    if value.ndim == 2 and width == 1:
+    if value.ndim == 3 and not value.shape[1]:
+        advice = "A sequence needs at least one step"
+    elif value.ndim == 2 and width == 1:
         advice = "For one number at each step, pass x[..., None]"
     elif value.ndim == 2:
         advice = "Pass indices through an Embedding first, and a single sequence as x[None]"

@@ -75,7 +75,10 @@ class BatchNorm(
         if self.training:
             count, others = value.size // self.n, (0, *range(2, value.ndim))
             if count < 2:
-                advice = "One has no variance. To predict, call model.eval() first"
+                advice = (
+                    "One has no variance. To predict, call model.eval() first. "
+                    "To train, choose a batch size that leaves no batch of one"
+                )
                 raise wrong_shape(self, "two examples or more in training", value, advice)
             mean = value.mean(axis=others)
             centred = value - mean.reshape(column)

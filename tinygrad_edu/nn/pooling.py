@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ..engine import ops
 from ..engine.value import Value, as_value
-from .convolution import Size, pair, patches
+from .convolution import Size, pair, pair_text, patches
 from .inputs import wrong_shape
 from .module import Module
 
@@ -23,19 +24,20 @@ class _Pool2d(Module):
         x = as_value(x)
         if x.ndim != 4:
             raise wrong_shape(self, "images of shape (n, channels, height, width)", x)
-        cut = patches(x, self)
+        cut = patches(self, x, self.size, self.stride)
         return cut.reshape(math.prod(self.size), *cut.shape[2:])
 
     def __repr__(self) -> str:
-        stride = "" if self.stride == self.size else f", stride {self.stride}"
+        stride = "" if self.stride == self.size else f", stride {pair_text(self.stride)}"
         return f"{type(self).__name__}({self.size[0]}x{self.size[1]}{stride})"
 
 
 class MaxPool2d(_Pool2d, kind="pooling", settings=("size", "stride")):
-    """The largest number of each patch, which gets all of the gradient. Ties share it equally."""
+    """The largest number of each patch, which gets all of the gradient. In a tie, the first."""
 
     def forward(self, x: Any) -> Value:
-        return self._patches(x).max(axis=0).transpose(3, 0, 1, 2)
+        top: Value = ops.largest(self._patches(x), axis=0)
+        return top.transpose(3, 0, 1, 2)
 
 
 class AvgPool2d(_Pool2d, kind="pooling", settings=("size", "stride")):

@@ -23,16 +23,15 @@ class _Recurrent(Module):
     ) -> None:
         self.n_in, self.n_hidden = whole_size(n_in, "n_in"), whole_size(n_hidden, "n_hidden")
         dtype, rng = float_dtype(dtype, None), np.random.default_rng(seed)
-        biases = np.repeat(self.starting_biases, n_hidden)
+        groups = len(self.starting_biases)
 
         def weights(width: int) -> Value:
-            groups = [
-                starting_weights(width, n_hidden, "tanh", init, rng) for _ in biases[::n_hidden]
-            ]
-            return parameter(np.concatenate(groups), (len(biases), width), dtype, "weights")
+            """Each group of units starts as a dense layer of its own would."""
+            rows = [starting_weights(width, n_hidden, "tanh", init, rng) for _ in range(groups)]
+            return parameter(np.concatenate(rows), (groups * n_hidden, width), dtype, "weights")
 
         self.weight_ih, self.weight_hh = weights(n_in), weights(n_hidden)
-        self.bias = Value(biases.astype(dtype))
+        self.bias = Value(np.repeat(self.starting_biases, n_hidden).astype(dtype))
 
     def _from_inputs(self, x: Any) -> Value:
         """weight_ih x + bias, of shape (steps, n, units). One product serves all the steps."""
@@ -74,7 +73,7 @@ class LSTM(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
     """An RNN with a memory cell c, along which the gradient is only scaled by the forget gate.
 
     It returns every step's h, of shape (n, steps, n_hidden), and the last (h, c) as the state.
-    The rows of the weights are the input gate, forget gate, candidate and output gate, in turn.
+    The rows of the weights are the input gate i, forget gate f, candidate g and output gate o.
     """
 
     starting_biases = (0.0, 1.0, 0.0, 0.0)  # the forget gate starts open, so the cell remembers
@@ -89,8 +88,8 @@ class LSTM(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
         for t in range(steps):
             with time_step(t):
                 z = from_inputs[t] + ops.linear(h, self.weight_hh)
-                write, forget, candidate, show = (z[:, i * size : (i + 1) * size] for i in range(4))
-                c = forget.sigmoid() * c + write.sigmoid() * candidate.tanh()
-                h = show.sigmoid() * c.tanh()
+                i, f, g, o = (z[:, k * size : (k + 1) * size] for k in range(4))
+                c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+                h = o.sigmoid() * c.tanh()
             outputs.append(h)
         return ops.stack(*outputs, axis=1), (h, c)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..engine.value import Value, as_value
+from ..engine.value import as_value
 from .activations import activate, checked, name_of
 from .module import Module
 
@@ -17,10 +17,21 @@ class Sequential(Module):
         steps: Any = layers[0] if len(layers) == 1 and isinstance(layers[0], list) else layers
         self.layers = [checked(step) for step in steps]
 
-    def forward(self, x: Any) -> Value:
+    def forward(self, x: Any) -> Any:
+        is_pair = False  # whether x is the (outputs, state) of a recurrent layer
         for step in self.layers:
-            x = step(x) if isinstance(step, Module) else activate(step, as_value(x))
-        return as_value(x)
+            declared = step.declaration if isinstance(step, Module) else Module.declaration
+            if is_pair and (isinstance(step, str) or declared.built_in):
+                raise ValueError(
+                    "a recurrent layer returns (outputs, state), so the next step must choose: "
+                    "`lambda pair: pair[0]` for all outputs, or `pair[0][:, -1]` for the last"
+                )
+            if isinstance(step, Module):
+                x = step(x)
+            else:
+                x = activate(step, x if is_pair else as_value(x))
+            is_pair = isinstance(x, tuple) and declared.kind == "recurrent"
+        return x if is_pair else as_value(x)
 
     def __getitem__(self, i: int) -> Any:
         return self.layers[i]

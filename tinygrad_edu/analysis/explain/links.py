@@ -22,6 +22,7 @@ Links: TypeAlias = Iterable[tuple[int, int, float]]  # place in the input, in th
 MOST_LINKS = 40_000  # from one input of one op
 _MOST_PROBED = 20_000_000  # numbers that probing one op's rule may go through
 
+LAY_BACK = (ops.scatter, ops.scatter_all, ops.overlap_add)  # several elements may land in one place
 _MIX_ALONG_AXIS = (ops.softmax, ops.log_softmax, ops.cumsum)
 _LOSS_PER_ROW = (loss_ops.cross_entropy, loss_ops.soft_cross_entropy)
 
@@ -32,7 +33,10 @@ def links(node: Value, i: int, places: list[int], g: Data) -> tuple[Links, bool]
     assert op is not None
     if not node.shape and not x.shape:
         return [(0, 0, contribution(node, i, 1.0))], True
-    if op.kind == "layout" and op is not ops.scatter:
+    if op in LAY_BACK:  # run on the output's places, its rule says where each element went
+        targets = op.run_rule(i, positions(node.shape), None, node.saved, node.params)
+        return [(j, int(np.asarray(targets).flat[j]), 1.0) for j in places], True
+    if op.kind == "layout":
         return _one_source_each(moved_from(node, i), places, 1.0, g)
     if is_elementwise(node, i):
         sources = np.broadcast_to(positions(x.shape), node.shape)
@@ -77,7 +81,7 @@ def moved_from(node: Value, i: int) -> Array:
         places = np.full(node.shape, -1)
         places[ops.layout.along(axis, own)] = positions(shape)
         return places
-    if op in (ops.index, ops.transpose, ops.broadcast_to):
+    if op in (ops.index, ops.transpose, ops.broadcast_to, ops.windows):
         return np.asarray(op.run_forward([positions(shape), *node.saved[1:]], node.params), np.intp)
     return positions(node.shape)
 

@@ -22,7 +22,7 @@ from ...structure.formula import (
 )
 from ...structure.names import Names
 from ...support.text import shape_text
-from .links import Element, is_elementwise, is_product, moved_from, partners
+from .links import LAY_BACK, Element, is_elementwise, is_product, moved_from, partners
 from .paths import Step
 
 _SIDE_DEPTH, _MOST_SIDES = 2, 8
@@ -31,7 +31,7 @@ _LONGEST_FORMULA = 60
 
 def is_moved(node: Value) -> bool:
     """Whether the node only holds numbers of other nodes, in another arrangement."""
-    moves = node.op is not None and node.op.kind == "layout" and node.op is not ops.scatter
+    moves = node.op is not None and node.op.kind == "layout" and node.op not in LAY_BACK
     return moves and bool(node.inputs)
 
 

@@ -23,4 +23,4 @@ from .special import (
     cosh, expm1, floor, hypot, log1p, log2, log10, logaddexp, maximum, minimum, mod, rint, sign,
     sinh, tan, trunc,
 )
-from .windows import correlate, overlap_add, windows
+from .windows import correlate, is_first, largest, overlap_add, windows

@@ -1,10 +1,8 @@
 """Comparisons, and the ops that let a mask or a zero switch a path off."""
 
-import math
-
 import numpy as np
 
-from ..arrays import Data
+from ..arrays import Data, holds_nan
 from .table import elementwise, logical
 
 less = logical("less", np.less, None, None, symbol="<")
@@ -35,7 +33,7 @@ def _keep_zero(g: Data, product: Data) -> Data:
     """`product` is g times something. Make it 0 wherever g is 0, where 0 × inf made it nan."""
     if not isinstance(product, np.ndarray):
         return 0.0 if g == 0 and product != product else product
-    if (type(g) is float and g) or not math.isnan(np.vdot(product, product)):  # quick look for nan
+    if (type(g) is float and g) or not holds_nan(product):
         return product
     return np.where((g == 0) & np.isnan(product), 0.0, product)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..advice import multiplying
-from ..arrays import Data, Params, shape_of
+from ..arrays import Data, Params, holds_nan, shape_of
 from ..op import Op
 from .arithmetic import add
 from .layout import Indexed, reshape, swap_last, transpose
@@ -58,7 +58,8 @@ matmul = matrix(
 
 
 def _times(x: Data, w: Data) -> Data:
-    return x.dot(w) if x.ndim <= 2 else x @ w  # the same product; dot starts sooner
+    """x @ w. `dot` starts sooner than `@`, and one long product beats a batch of short ones."""
+    return x.dot(w) if x.ndim <= 2 else _as_rows(x).dot(w).reshape(*x.shape[:-1], w.shape[1])
 
 
 def _linear_expansion(x: Data, w: Data, b: Data = None) -> Data:
@@ -99,7 +100,7 @@ def _keep_zero_terms(
     result: Data, g: Data, *factors: Data, product: Op, i: int, settings: Params
 ) -> Data:
     """`result` is from rule `i` of a matrix product. Leave out its terms 0 × inf and 0 × nan."""
-    if not math.isnan(np.vdot(result, result)):
+    if not holds_nan(result):
         return result
     finite = [np.where(np.isfinite(x), x, 0) for x in factors]
     without_them = product.run_rule(i, g, None, finite, settings)

@@ -7,7 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Data, shape_of
 from .layout import scatter
-from .table import layout, matrix
+from .masks import zero_safe_mul
+from .table import layout, logical, matrix, reduction
 
 Ints: TypeAlias = tuple[int, ...]
 
@@ -31,6 +32,15 @@ def _overlap_add(g: Data, axes: Ints, strides: Ints, shape: Ints) -> Data:
     return out
 
 
+def _is_first(x: Data, top: Data) -> Data:
+    """True where `top` first occurs in each column of `x`."""
+    found, seen = (x == top) | (x != x), np.zeros(np.shape(top), bool)  # a nan wins, as in max
+    for i in range(len(x)):
+        found[i] &= ~seen
+        seen |= found[i]
+    return found
+
+
 def zero_padded(x: Data, margins: Ints) -> Data:
     """`x` with `margins[i]` zeros before and after it along axis `i`."""
     if not any(margins):
@@ -48,6 +58,13 @@ windows = layout("windows", _windows,
 overlap_add = layout("overlap_add", _overlap_add,
     lambda g, out, x, axes, strides, shape:
         windows(g, axes=axes, sizes=shape_of(x)[: len(axes)], strides=strides))
+
+is_first = logical("is_first", _is_first, None, None)
+
+# The maximum along the first axis, as max pooling takes it: one element gets all of the gradient.
+largest = reduction("largest", lambda x, axis: np.max(x, axis),
+    lambda g, out, x, axis: zero_safe_mul(is_first(x, out), g),
+    kink="of equal elements, the first takes all")
 
 # out[i] = Σ_j x[i + j] w[j], for vectors, with w no longer than x. Both rules are correlations too.
 correlate = matrix("correlate", lambda x, w: np.correlate(x, w, "valid"),
