@@ -40,6 +40,7 @@ def cases(dtype):
             tnn.Conv2d(3, 2, (1, 3), (3, 1), (0, 1), bias=False),
             IMAGES,
         ),
+        (nn.Conv2d(3, 2, 5, padding=2, **kind), tnn.Conv2d(3, 2, 5, padding=2), (1, 3, 3, 4)),
         (nn.MaxPool2d(2), tnn.MaxPool2d(2), IMAGES),
         (nn.MaxPool2d(3, 2), tnn.MaxPool2d(3, 2), IMAGES),
         (nn.AvgPool2d(2), tnn.AvgPool2d(2), IMAGES),
@@ -51,6 +52,7 @@ def cases(dtype):
         (nn.LayerNorm(6, **kind), tnn.LayerNorm(6), SEQUENCES),
         (nn.RNN(6, 4, **kind), tnn.RNN(6, 4, batch_first=True), SEQUENCES),
         (nn.LSTM(6, 4, **kind), tnn.LSTM(6, 4, batch_first=True), SEQUENCES),
+        (nn.LSTM(6, 3, **kind), tnn.LSTM(6, 3, batch_first=True), (1, 1, 6)),
         (nn.Attention(6, 2, **kind), TorchAttention(6, 2, False), SEQUENCES),
         (nn.Attention(6, 3, True, **kind), TorchAttention(6, 3, True), SEQUENCES),
     ]
@@ -78,8 +80,15 @@ def copy_weights(ours, theirs):
     theirs.load_state_dict(state)
 
 
-def flat(result):
-    return [x for part in result for x in flat(part)] if isinstance(result, tuple) else [result]
+def results(module, x):
+    """A list of all that `module` returns. A recurrent one runs again from its own last state."""
+    first = module(x)
+    if not isinstance(first, tuple):
+        return [first]
+    outputs, state = module(x, first[1])
+    parts = state if isinstance(state, tuple) else (state,)
+    # PyTorch's states have a first axis for a stack of layers.
+    return [first[0], outputs, *(part.reshape(part.shape[-2:]) for part in parts)]
 
 
 def differences(ours, theirs, shape, dtype, rng):
@@ -87,14 +96,15 @@ def differences(ours, theirs, shape, dtype, rng):
     for p in ours.parameters():
         p.data += rng.normal(0, 0.1, p.shape).astype(dtype)  # so that no bias is 0
     copy_weights(ours, theirs.to(getattr(torch, dtype)))
-    for training in (True, True, True, False):
+    for step, training in enumerate([True, True, True, False]):
         ours.train(training).zero_grad()
         theirs.train(training).zero_grad()
         data = rng.normal(0.5, 1, shape).astype(dtype)
+        if step == 1:
+            data = data.round()  # whole numbers, for ties in max pooling
         x, their_x = Value(data), torch.tensor(data, requires_grad=True)
         loss = their_loss = 0
-        for y, their_y in zip(flat(ours(x)), flat(theirs(their_x)), strict=True):
-            their_y = their_y.squeeze(0)  # its states have an axis for a stack of layers
+        for y, their_y in zip(results(ours, x), results(theirs, their_x), strict=True):
             yield "outputs", gap(y.data, their_y)
             g = rng.normal(size=y.shape).astype(dtype)
             loss, their_loss = loss + (y * g).sum(), their_loss + (their_y * torch.tensor(g)).sum()
@@ -110,9 +120,9 @@ def differences(ours, theirs, shape, dtype, rng):
 
 def gap(ours, theirs):
     theirs = theirs.detach().numpy()
-    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or np.isnan(ours).any():
+    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         return np.inf
-    return np.abs(ours - theirs).max() / np.abs(theirs).max()
+    return np.nan_to_num(np.abs(ours - theirs).max() / np.abs(theirs).max(), nan=np.inf)
 
 
 def main():
