@@ -131,3 +131,48 @@ def test_a_row_that_gets_no_gradient_spoils_no_matrix_product():
     assert tg.find_nan(loss) is None
     loss.backward()
     assert w.grad.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "words"),
+    [
+        (np.log, -1, "above 0"),
+        (np.log, 0, "cross_entropy"),
+        (np.log1p, -1, "above -1"),
+        (np.arctanh, 1, "strictly between"),
+        (np.sqrt, -1e30, "0 or more"),
+        (np.sqrt, 0, "vertical at 0"),
+        (np.cbrt, 0, "vertical at 0"),
+        (np.arccos, 1, "only inside its domain"),
+        (np.exp, 1000, "largest score"),
+        (lambda x: x**400, 10, "overflowed"),
+        (lambda x: x**0.5, -1, "base above 0"),
+        (lambda x: (-2.0) ** x, 2, "base above 0"),
+        (lambda x: 0 / x, 0, "divides by zero"),
+        (lambda x: 1 / x, 0, "divides by zero"),
+        (lambda x: x[:0].mean(), [1], "no numbers"),
+    ],
+)
+def test_the_remedy_fits_the_fault(f, x, words):
+    assert words in tg.find_nan(f(Value(x))).remedy
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x.min(axis=1)[1],
+        lambda x: x.max(axis=1)[1],
+        lambda x: x.cumsum(axis=0)[1, 1],
+        lambda x: x.softmax()[1].sum(),
+        lambda x: nn.cross_entropy(x, [0, 1], "none")[1],
+        lambda x: nn.LayerNorm(2)(x)[1, 0],
+        lambda x: nn.MaxPool2d((1, 2))(x[None, None])[0, 0, 1, 0],
+        lambda x: nn.Conv2d(1, 1, (1, 2), seed=0)(x[None, None])[0, 0, 1, 0],
+        lambda x: nn.LSTM(1, 3, seed=0)(x[..., None])[0][1].sum(),
+        lambda x: nn.Attention(1, 1, True, seed=0)(x[..., None])[1].sum(),
+        lambda x: np.convolve(x.ravel(), [1, 2], "valid")[2],
+    ],
+)
+def test_of_two_faults_the_one_that_reaches_the_loss_is_named(f):
+    origin = tg.find_nan(f(Value([[-1.0, 1.0], [1.0, -2.0]]).log()))
+    assert (origin.op, origin.operands) == ("log", (-2,))

@@ -14,7 +14,6 @@ from typing import Literal
 
 import numpy as np
 
-from ..engine import ops
 from ..engine.arrays import Data, shape_of
 from ..engine.broadcast import unbroadcast
 from ..engine.graph import nodes_of
@@ -25,9 +24,7 @@ from ..support.text import number
 from .remedies import remedy_for_backward, remedy_for_forward, remedy_for_input
 
 Phase = Literal["input", "forward", "backward"]
-
-_FAIL_AT_ZERO = (ops.log, ops.log2, ops.log10, ops.div, ops.power)
-_IGNORE_MINUS_INF = ("softmax", "log_softmax", "cross_entropy", "soft_cross_entropy", "max")
+_CHECK_THE_HOOK = "a hook on this Value returns nan or inf; check what it divides by"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -117,12 +114,14 @@ def _in_forward(path: list[Value], mask: Data, numbers: Data) -> NanOrigin:
             continue
         if _bad(followed[node]).any():
             oldest = node
-        if node.op is ops.index:  # it kept only its slice, and must not cost more than that
+        if node.op is None:
+            continue
+        if node.op.picks_elements:  # it kept only its slice, and must not cost more than that
             source = node.inputs[0]
             if source not in places:
                 places[source] = np.arange(source.size).reshape(source.shape)
                 followed.setdefault(source, np.ones(source.shape))
-            taken = np.asarray(ops.index(places[source], *node.saved[1:], **node.params))
+            taken = np.asarray(node.op(places[source], *node.saved[1:], **node.params))
             followed[source].flat[taken[mask]] = followed[node][mask]
             used_by.setdefault(source, node)
             continue
@@ -137,7 +136,7 @@ def _in_forward(path: list[Value], mask: Data, numbers: Data) -> NanOrigin:
     path = start + path[1:]
     index = _first(_bad(followed[oldest]))
     value = float(followed[oldest][index])
-    if not oldest.inputs:
+    if oldest.op is None or not oldest.inputs:
         is_parameter = oldest.requires_grad and any(
             oldest in set(node.module.parameters()) for node in path[1:2] if node.module is not None
         )
@@ -145,67 +144,63 @@ def _in_forward(path: list[Value], mask: Data, numbers: Data) -> NanOrigin:
         remedy, name = remedy_for_input(oldest, is_parameter), Names(path).of(oldest) or ""
         return NanOrigin(what, "input", value, index, (value,), remedy, path, name)
     operands = _operands(oldest, index)
-    remedy = remedy_for_forward(str(oldest.op), operands, value)
+    remedy = remedy_for_forward(oldest.op, operands, value)
     return NanOrigin(str(oldest.op), "forward", value, index, operands, remedy, path)
 
 
 def _feeding(node: Value, followed: Data) -> Iterator[tuple[Value, Data, Data]]:
     """Each input, its numbers, and the elements of it that are to blame for those followed."""
-    bad, zero = _bad(followed), followed == 0
+    assert node.op is not None
     for i, (source, x) in enumerate(zip(node.inputs, node.saved, strict=True)):
-        feeds = _bad(x)
-        if feeds.any():
-            # A zero may be an overflow in disguise: 1 / inf, on its way to log(0).
-            hides_inf = node.op in (ops.div, ops.power)
-            feeds = feeds & _read_by(node, i, bad | (zero & hides_inf))
-        if str(node.op) in _IGNORE_MINUS_INF and (feeds & (x != -np.inf)).any():
-            feeds = feeds & (x != -np.inf)
-        wants_zeros = zero | (bad & (node.op in _FAIL_AT_ZERO))
-        if wants_zeros.any():
-            feeds = feeds | ((x == 0) & _read_by(node, i, wants_zeros))
-        yield source, x, feeds
+        # A zero is followed too, as it may hide an overflow: 1 / inf, on its way to log(0).
+        if node.op.kind == "elementwise":
+            yield source, x, _read_by(node, i, followed != 1, _bad(x) | (x == 0))
+            continue
+        feeds = _read_by(node, i, _bad(followed), _bad(x) & (x != -np.inf))
+        if node.op.kind != "reduction" or not feeds.any():  # in a softmax, -inf is only a mask
+            feeds = _read_by(node, i, _bad(followed), _bad(x))
+        yield source, x, feeds | _read_by(node, i, followed == 0, x == 0)
 
 
-def _read_by(node: Value, i: int, mask: Data) -> Data:
-    """The elements of input `i` that the outputs in `mask` were computed from."""
+def _read_by(node: Value, i: int, outputs: Data, suspects: Data) -> Data:
+    """Those `suspects` among the elements of input `i` that went into the masked `outputs`."""
     op, x = node.op, node.saved[i]
     assert op is not None
-    if op.kind != "custom" and not op.has_rule(i):
+    if not (np.any(suspects) and np.any(outputs) and (op.has_rule(i) or op.kind == "custom")):
         return np.zeros(shape_of(x), bool)
-    if op is ops.where:
-        mask = mask & (np.asarray(node.saved[0], bool) == (i == 1))
-    elif op is ops.zero_safe_mul and i == 1:
-        mask = mask & (node.saved[0] != 0)
-    elif op in (ops.maximum, ops.minimum, ops.clip):
-        mask = mask & ((x == node.raw) | np.isnan(x))
-    if _is_one_to_one(node, i):
-        return _any_copy(mask, x)
-
-    g = np.asarray(mask, float)[()]
-    if op.kind == "layout" or op is ops.cumsum:
-        return np.asarray(contribution(node, i, g)) > 0
-    if op in (ops.matmul, ops.linear, ops.contract):  # their rules, on ones, count the uses
-        ones = [np.ones(shape_of(each)) for each in node.saved]
-        return _any_copy(op.run_rule(i, g, None, ones, node.params), x)
-    if op.kind == "reduction":
-        if "reduction" in node.params:  # a loss, already summed over its examples
-            return np.full(shape_of(x), np.any(mask))
-        axis = node.params.get("axis", -1 if op.name in _IGNORE_MINUS_INF[:4] else None)
-        if np.shape(mask) == shape_of(x):
-            return np.broadcast_to(np.any(mask, axis=axis, keepdims=True), shape_of(x))
-        spread = {"axis": axis, "keepdims": node.params.get("keepdims", False)}
-        return np.asarray(ops.sum.run_rule(0, g, None, [x], spread)) > 0
-    return np.full(shape_of(x), np.any(mask))
+    if op.kind == "custom":
+        is_matched = shape_of(x) == node.shape and _is_elementwise_here(node)
+        return suspects & (outputs if is_matched else np.True_)
+    if op.kind == "layout":
+        return suspects & (np.asarray(contribution(node, i, np.asarray(outputs, float)[()])) > 0)
+    if op.kind == "elementwise":
+        return suspects & _any_copy(outputs & _matters(node, i, suspects), x)
+    # On harmless numbers, the gradient shows what the outputs read. The suspects are made the
+    # largest and then the smallest, so that a maximum or a minimum picks one of them.
+    rng, read = np.random.default_rng(0), np.zeros(shape_of(x), bool)
+    harmless = [
+        rng.uniform(1, 2, shape_of(y)) if op.has_rule(j) else y for j, y in enumerate(node.saved)
+    ]
+    for stand_in in (3.0, 0.5):
+        harmless[i] = np.where(suspects, stand_in * rng.uniform(1, 2, shape_of(x)), harmless[i])
+        g, out = outputs * rng.uniform(1, 2, node.shape), op.forward(*harmless, **node.params)
+        read |= _any_copy(op.run_rule(i, g, out, harmless, node.params) != 0, x)
+    return suspects & read
 
 
-def _is_one_to_one(node: Value, i: int) -> bool:
-    """Whether each output comes from the matching input. For a custom op, the numbers must tell."""
+def _matters(node: Value, i: int, suspects: Data) -> Data:
+    """Where the output changes if the suspects become 1, or is spoiled by them alone."""
     assert node.op is not None
-    if node.op.kind == "custom" and shape_of(node.saved[i]) == node.shape:
-        inputs_bad = [_bad(x) for x in node.saved if shape_of(x) in ((), node.shape)]
-        explained = np.any(np.broadcast_arrays(*inputs_bad), axis=0)
-        return bool(np.array_equal(explained, _bad(node.raw)))
-    return node.op.kind == "elementwise"
+    healed, alone = list(node.saved), [np.where(_bad(x), 1, x) for x in node.saved]
+    healed[i], alone[i] = np.where(suspects, 1, node.saved[i]), node.saved[i]
+    without, with_only = (node.op.forward(*inputs, **node.params) for inputs in (healed, alone))
+    return ~np.isclose(without, node.raw, 0, 0, equal_nan=True) | _bad(with_only)
+
+
+def _is_elementwise_here(node: Value) -> bool:
+    """A user's op does not say what it reads. Whether nan and inf stayed in their places."""
+    inputs_bad = [_bad(x) for x in node.saved if shape_of(x) in ((), node.shape)]
+    return bool(np.array_equal(np.any(np.broadcast_arrays(*inputs_bad), axis=0), _bad(node.raw)))
 
 
 def _operands(node: Value, index: tuple[int, ...]) -> tuple[float, ...]:
@@ -236,45 +231,45 @@ def _in_backward(loss: Value) -> NanOrigin | None:
     for node in record.nodes:
         for edge in record.edges(node):
             if edge.source in spoiled:
-                hit, share = _spoiling(node, edge.operand, edge.upstream, spoiled[edge.source])
+                hit, sent = _spoiling(node, edge.operand, edge.upstream, spoiled[edge.source])
                 if (inherited := hit & _bad(edge.upstream)).any():
                     spoiled[node] = spoiled.get(node, False) | inherited
                 elif hit.any():
-                    blamed = node, edge.operand, hit, share  # a later node runs backward earlier
+                    blamed = node, edge.operand, hit, sent  # a later node runs backward earlier
 
     newest = max(spoiled, key=lambda node: node.serial)
     if blamed is None or newest.serial > blamed[0].serial:  # no rule made it
         index, path = _first(spoiled[newest]), _path(newest, record)
         value = float(np.asarray(record.grads[newest])[index])
         op = "hook" if newest.hooks else "add"
-        remedy = remedy_for_backward(op, ())
+        remedy = _CHECK_THE_HOOK if newest.hooks else remedy_for_backward(None, ())
         return NanOrigin(op, "backward", value, index, (), remedy, path)
 
-    node, _, hit, share = blamed
+    node, _, hit, sent = blamed
     path = _path(node, record)
     for i, (source, x) in enumerate(zip(node.inputs, node.saved, strict=True)):
-        if (feeds := _bad(x) & _read_by(node, i, hit)).any():  # the rule was handed a nan or inf
+        if (feeds := _read_by(node, i, hit, _bad(x))).any():  # the rule was handed a nan or inf
             return _in_forward([source, *path], feeds, x)
     if (hit & _bad(node.raw)).any():
         return _in_forward(path, hit & _bad(node.raw), node.raw)
     index = _first(hit)
-    value, operands = float(np.ravel(share)[np.argmax(_bad(share))]), _operands(node, index)
-    remedy = remedy_for_backward(str(node.op), operands)
+    value, operands = float(np.ravel(sent)[np.argmax(_bad(sent))]), _operands(node, index)
+    remedy = remedy_for_backward(node.op, operands)
     return NanOrigin(str(node.op), "backward", value, index, operands, remedy, path)
 
 
 def _spoiling(node: Value, i: int, g: Data, spoiled: Data) -> tuple[Data, Data]:
     """The outputs of `node` that send nan or inf to the `spoiled` elements of input `i`."""
     assert node.op is not None
-    if node.op is ops.index:
-        return np.asarray(ops.index(spoiled, *node.saved[1:], **node.params)) & _bad(g), g
-    share = rule_result(node, i, g)
-    if node.op.kind in ("elementwise", "custom") and shape_of(share) == node.shape:
-        hit = _bad(share) & spoiled
+    if node.op.picks_elements:
+        return np.asarray(node.op(spoiled, *node.saved[1:], **node.params)) & _bad(g), g
+    sent = rule_result(node, i, g)
+    if node.op.kind in ("elementwise", "custom") and shape_of(sent) == node.shape:
+        hit = _bad(sent) & spoiled
         if node.op.kind == "elementwise" or not _bad(g).any():
-            return hit, np.where(hit, share, 0.0)
-    share = unbroadcast(share, node.saved[i])
-    return np.full(node.shape, (_bad(share) & spoiled).any()), share
+            return hit, np.where(hit, sent, 0.0)
+    sent = unbroadcast(sent, node.saved[i])
+    return np.full(node.shape, (_bad(sent) & spoiled).any()), sent
 
 
 def _path(node: Value, record: BackwardPass) -> list[Value]:

@@ -50,7 +50,8 @@ class Declaration:
     ufunc: Any = None  # the NumPy function that calls it, such as np.add
     expansion: Callable[..., Any] | None = None  # the same function, written with simpler ops
     flat: bool = False  # whether its slope is 0 wherever it has one
-    instead: str = ""  # for a flat op: what to train with in its place
+    domain: str = ""  # what it needs to be given, if not any number
+    instead: str = ""  # what to write in its place, where it is flat or gives nan or inf
     also_written: str = ""  # the user's word for it, where that is not its name
     kink: str = ""  # the slope that it takes where it has no derivative
     # For a matrix product: the axis of input `i` that runs along the output's axis of units, and

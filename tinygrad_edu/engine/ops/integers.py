@@ -12,6 +12,10 @@ def _bitwise(*inputs: Data, function: str) -> Data:
 
 
 as_integers = logical(
-    "as_integers", lambda x, dtype: np.asarray(x).astype(dtype).astype(np.int64), None, flat=True
+    "as_integers",
+    lambda x, dtype: np.asarray(x).astype(dtype).astype(np.int64),
+    None,
+    flat=True,
+    also_written="astype(int)",
 )
 bitwise = logical("bitwise", _bitwise, None, None)

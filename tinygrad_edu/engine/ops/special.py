@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Data
 from ..op import Op
 from .activations import sigmoid
-from .arithmetic import div, exp, sqrt
+from .arithmetic import div, exp, log, power, sqrt
 from .masks import where, zero_safe_mul
 from .table import elementwise
 
@@ -33,22 +33,29 @@ def _over_length(x: Data, length: Data) -> Data:
     return x / where(length == 0, 1.0, length)
 
 
-sign, floor, ceil = map(_flat, ["sign", "floor", "ceil"])
-rint, trunc = _flat("rint", also_written="round"), _flat("trunc", also_written="astype(int)")
+sign, floor, ceil, trunc = map(_flat, ["sign", "floor", "ceil", "trunc"])
+rint = _flat("rint", also_written="round")
 
 # fmt: off
 tan     = elementwise("tan",     np.tan,     lambda g, out, x: g * (1 + out * out))
 sinh    = elementwise("sinh",    np.sinh,    lambda g, out, x: g * cosh(x))
 cosh    = elementwise("cosh",    np.cosh,    lambda g, out, x: g * sinh(x))
-arcsin  = elementwise("arcsin",  np.arcsin,  lambda g, out, x: g / sqrt((1 - x) * (1 + x)))
-arccos  = elementwise("arccos",  np.arccos,  lambda g, out, x: -g / sqrt((1 - x) * (1 + x)))
+arcsin  = elementwise("arcsin",  np.arcsin,  lambda g, out, x: g / sqrt((1 - x) * (1 + x)),
+    domain="a number from -1 to 1")
+arccos  = elementwise("arccos",  np.arccos,  lambda g, out, x: -g / sqrt((1 - x) * (1 + x)),
+    domain="a number from -1 to 1")
 arctan  = elementwise("arctan",  np.arctan,  lambda g, out, x: g / (1 + x * x))
 arcsinh = elementwise("arcsinh", np.arcsinh, lambda g, out, x: g / hypot(x, 1.0))
-arccosh = elementwise("arccosh", np.arccosh, lambda g, out, x: g / (sqrt(x - 1) * sqrt(x + 1)))
-arctanh = elementwise("arctanh", np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
-log1p   = elementwise("log1p",   np.log1p,   lambda g, out, x: g / (1 + x))
-log2    = elementwise("log2",    np.log2,    lambda g, out, x: g / (x * math.log(2)))
-log10   = elementwise("log10",   np.log10,   lambda g, out, x: g / (x * math.log(10)))
+arccosh = elementwise("arccosh", np.arccosh, lambda g, out, x: g / (sqrt(x - 1) * sqrt(x + 1)),
+    domain="a number of 1 or more")
+arctanh = elementwise("arctanh", np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)),
+    domain="a number strictly between -1 and 1")
+log1p   = elementwise("log1p",   np.log1p,   lambda g, out, x: g / (1 + x),
+    domain="a number above -1")
+log2    = elementwise("log2",    np.log2,    lambda g, out, x: g / (x * math.log(2)),
+    domain="a number above 0")
+log10   = elementwise("log10",   np.log10,   lambda g, out, x: g / (x * math.log(10)),
+    domain="a number above 0")
 expm1   = elementwise("expm1",   np.expm1,   lambda g, out, x: g * exp(x))
 cbrt    = elementwise("cbrt",    np.cbrt,    lambda g, out, x: g / (3 * out * out))
 
@@ -90,3 +97,9 @@ mod = elementwise("mod", np.mod,
     lambda g, out, x, y: -g * rint(div(x - out, y)),
     kink="at a jump, the slope of the piece it lies on")
 # fmt: on
+
+# The advice for nan and inf in the elementary functions, whose own table shows only derivatives.
+sqrt.domain, log.domain = "a number of 0 or more", "a number above 0"
+power.domain = "a base above 0, unless the exponent is a constant whole number of 0 or more"
+log.instead = "For probabilities, pass the scores to nn.cross_entropy or log_softmax"
+exp.instead = "In a softmax, subtract the largest score first, or use softmax, which does"
