@@ -43,6 +43,21 @@ def test_levels_may_mix_numbers_and_words(write):
     assert data.columns == ("doors=2", "doors=3", "doors=4", "doors=5more")
 
 
+def test_spans_of_years_are_words(write):
+    spans = ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 9)), "10+ years"]
+    assert load(write({"employed": spans * 12, "y": KIND})).X.shape == (N, 10)
+
+
+def test_a_note_in_the_margin_is_no_target(write):
+    data = load(write({"size": SIZE, "y": KIND, "": ["", "check this"] + [""] * (N - 2)}))
+    assert (data.X.shape, data.target) == ((N, 1), "y") and "column 3" in data.remarks[0]
+
+
+def test_test_labels_may_be_spelt_another_way(write):
+    like = load(write({"size": SIZE, "y": KIND}))
+    assert load_like(like, write("size,y\n1.5,Small.\n2.5,BIG\n", "new.csv")).y.tolist() == [1, 0]
+
+
 def test_a_common_word_among_measurements_is_refused(write):
     cells = np.where(np.arange(N) % 3, "unknown", SIZE.astype(str))
     with pytest.raises(ValueError, match=r"row 3, column 1.*'unknown'.*--ignore x"):
@@ -109,6 +124,12 @@ IDS = {
     "counter with gaps": np.sort(rng.choice(N + 30, N, replace=False)),
     "shuffled counter": rng.permutation(N) + 5000,
     "in steps of ten": 10 * np.arange(N),
+    "in steps of ten, shuffled": 10 * rng.permutation(N),
+    "a block for each class": np.r_[1001 : 1001 + N // 2, 2001 : 2001 + N // 2],
+    "counting down": np.cumsum(rng.integers(1, 30, N))[::-1],
+    "counter with an empty cell": [i if i != 7 else "" for i in range(N)],
+    "numbers with letters": [f"{1000 + 7 * i}-VHV" for i in rng.permutation(N)],
+    "dates": pd.date_range("2020", periods=N).strftime("%d/%m/%Y"),
     "customer numbers": 15_000_000 + rng.choice(900_000, N, replace=False),
     "codes": [f"LP{i:05}" for i in rng.permutation(N)],
     "names": [f"Smith, Mr. {i % 100} of Kent" for i in range(N)],
@@ -137,6 +158,8 @@ def test_ids_and_free_text_are_left_out_whatever_their_name(form, place, header,
         {"income": (500_000 + 90_000 * SIZE).round() + np.arange(N), "z": NOISE, "y": KIND},
         {"area": rng.choice(np.arange(500, 5000), N, replace=False), "z": SIZE, "y": KIND},
         {"x": np.arange(N), "y": np.arange(N) ** 2 / 7},
+        {"year": np.arange(N) + 1900, "z": NOISE, "y": np.arange(N) / 30 + SIZE / 2},
+        {"x": (x := rng.permutation(N)), "z": NOISE, "y": np.cos(x / 20)},
         {"day": np.arange(N), "z": NOISE, "y": np.sin(np.arange(N) / 15)},
     ],
 )
@@ -153,6 +176,8 @@ def test_a_counter_is_no_x_where_the_rows_are_sorted_by_the_target(write):
     [
         ({"y": KIND, "a": SIZE, "b": NOISE}, False, "--target 1 or --target 3"),
         ({"n": IDS["customer numbers"], "y": KIND, "b": NOISE}, False, "--target 2 or --target 3"),
+        ({"y": KIND, "a": SIZE, "b": np.arange(N) % 5}, False, "--target 1 or --target 3"),
+        ({"y": KIND, "a": COLOUR, "b": ["y", "n", "?"] * 40}, False, "--target 1 or --target 3"),
         ({"a": SIZE, "y": KIND, "name": IDS["names"]}, True, "--target y"),
         ({"a": SIZE, "y": KIND, "checked": "yes"}, True, "--target y"),
         ({"a": SIZE, "b": NOISE, "y": ""}, True, "--target b"),
@@ -168,6 +193,7 @@ def test_a_doubtful_target_is_asked_for(table, header, choices, write):
     [
         (rng.poisson(2, 400), "regression"),
         (rng.normal(11, 4, 400).clip(0, 20).round(), "regression"),
+        (np.repeat(range(21), [8, 14, 20] * 7), "regression"),
         (rng.normal(5.6, 0.9, 400).round(), "regression"),
         (np.repeat([1, 2, 3, 5, 6, 7], [70, 76, 17, 13, 9, 40]), "classification"),
         (rng.integers(13, size=400), "classification"),
@@ -221,5 +247,10 @@ def test_an_arff_file_declares_what_its_columns_hold(write):
     assert data.columns == ("own home=no, rented", "own home=yes", "branch=1", "branch=2", "years")
     assert data.X.tolist() == [[1, 0, 1, 0, 2.5], [0, 1, 0, 1, 3.5], [0, 0, 1, 0, 4.5]]
     assert data.classes == ("1", "2", "3")
+    dated = (
+        "@relation r\n@attribute day date 'yyyy-MM'\n@attribute x real\n@attribute y real\n@data\n"
+    )
+    rows = "2020-01,1.5,2.5\n2020-02,0.5,3.5\n2020-03,2.5,1.5\n"
+    assert load(write(dated + rows, "a.arff")).columns == ("x",)
     with pytest.raises(ValueError, match=r"maybe.*line 9"):
         load(write(ARFF.replace("yes, 2", "maybe, 2"), "a.arff"))

@@ -278,7 +278,13 @@ def test_new_rows_that_do_not_fit(text, message, write):
 def test_full_precision_survives(write):
     numbers = np.random.default_rng(0).normal(size=(50, 3))
     data = load(write(pd.DataFrame(numbers).to_csv()))
-    assert np.allclose(np.column_stack([data.X, data.y]), numbers, rtol=1e-13, atol=0)
+    assert np.array_equal(np.column_stack([data.X, data.y]), numbers)
+
+
+@pytest.mark.parametrize("text", [CLEAN, EUROPEAN])
+def test_leading_zeros_cost_no_digits(text, write):
+    text = re.sub(r"5([.,])1", r"0\g<1>000000000000123456789", text)
+    assert load(write(text)).X[0, 0] == 1.23456789e-13
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from ..support.text import listed
 
 # The ways to write that a value is missing. The second kind can also be words: NA is a region.
 MISSING = re.compile(r"(?i)|\?|n/a|-?nan|null|<na>|#(N/A|[A-Z/0]+[!?])")
-PERHAPS_MISSING = re.compile(r"(?i)na|none|-|\.")
+PERHAPS_MISSING = re.compile(r"(?i)na|n\.a\.?|none|-+|\.")
 SIGN = re.compile(r"(?<![\d.,])[$€£¥₹] ?| ?[%$€£¥₹]$")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -34,6 +34,11 @@ def folded(cell: str) -> str:
     """A word without its case, letter width and invisible characters."""
     letters = unicodedata.normalize("NFKC", tidy(cell))
     return "".join(c for c in letters if unicodedata.category(c) != "Cf").casefold()
+
+
+def word_key(word: str) -> str:
+    """Male, MALE and Male. are one word, but a and A are two codes."""
+    return folded(word).rstrip(".") if len(word) > 1 else word
 
 
 def to_number(cell: str, mark: str = ".") -> float | None:

@@ -52,6 +52,12 @@ class Column:
         return np.asarray(blank)
 
     @property
+    def is_free_text(self) -> bool:
+        """Whether the cells are too varied for categories or classes: most do not come again."""
+        cells = self.cells[self.is_word | np.isfinite(self.numbers)]
+        return len(set(cells)) > max(20, len(cells) / 2)
+
+    @property
     def is_whole(self) -> bool:
         return not (self.numbers % 1 > 0).any()
 

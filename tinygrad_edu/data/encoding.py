@@ -10,7 +10,7 @@ import numpy as np
 
 from ..support.text import counted
 from . import roles
-from .cells import quoted, quoted_list
+from .cells import quoted, quoted_list, word_key
 from .column import Column
 from .dataset import Array, Dataset, Field, extra
 from .files import check_shape
@@ -33,30 +33,29 @@ def training_rows(
         raise Problem("every column is ignored")
     table.remarks += [f"left out {table.title(j)}, as asked" for j in sorted(ignored - {*chosen})]
     columns = table.read(wanted, [*chosen, *table.sheet.word_columns] + wanted[-1:] * (not chosen))
-    last_named = [j for j in wanted if table.names and table.names[j]][-1:]
-    for j in [j for j in wanted if j not in (chosen or last_named) and columns[j].is_blank.all()]:
-        table.remarks.append(f"left out {columns.pop(j).title}, which is empty")
+    # An empty column goes, and so do notes in the margin. A named target has to be there.
+    expected = chosen or [j for j in wanted if table.names and table.names[j]][-1:]
+    for j in sorted({*wanted} - {*expected}):
+        empty = columns[j].is_blank.mean()
+        if empty == 1 or (empty > 0.5 and table.names and not table.names[j]):
+            state = "empty" if empty == 1 else "unnamed and mostly empty"
+            table.remarks.append(f"left out {columns.pop(j).title}, which is {state}")
     if len(columns) < 2:
         raise Problem("a table needs a column of inputs beside the target; found only one")
     if target is not None and not chosen:
-        _choose_fields(table, columns, kept, np.zeros(len(table.lines), int))  # for its problems
+        _choose_fields(table, columns, kept, np.zeros(len(table.lines), int), False)  # problems
         raise table.problems.pop()
 
     t = chosen[0] if chosen else roles.default_target(table, columns, task)
     columns = _with_a_target(table, columns | table.read([t], [t]), t)
-    y, classes = np.zeros(len(columns[t].cells), int), tuple[str, ...]()
+    targets = columns.pop(t)
+    task = task or ("classification" if t in table.sheet.word_columns else None)
     try:
-        task = task or ("classification" if t in table.sheet.word_columns else None)
-        y, classes, choices = encode(columns[t], task)
-    except Problem as problem:
+        y, classes, choices = encode(targets, task)
+    except Problem as problem:  # the inputs may have problems too
         table.problems.append(problem)
-        choices = []
-    groups = y if classes else np.searchsorted(np.quantile(y, [0.2, 0.4, 0.6, 0.8]), y)
-    del columns[t]
-    x = None if classes else roles.x_of_a_curve(columns, y)
-    if x is not None and not (table.names and roles.ID_NAME.fullmatch(table.names[x])):
-        kept.add(x)
-    fields = _choose_fields(table, columns, kept, groups)
+        y, classes, choices = np.zeros(len(targets.cells), int), (), []
+    fields = _choose_fields(table, columns, kept, y, not classes)
     _refuse_twins(table, [*fields, t])
     if not fields:
         raise Problem(". ".join(["no other column can be an input", *table.remarks]))
@@ -100,7 +99,7 @@ def _with_a_target(table: Table, columns: dict[int, Column], t: int) -> dict[int
 
 
 def _choose_fields(
-    table: Table, columns: dict[int, Column], kept: set[int], groups: Array
+    table: Table, columns: dict[int, Column], kept: set[int], y: Array, is_regression: bool
 ) -> dict[int, Field]:
     """The columns that become inputs. The others get a remark, or are a problem."""
     fields, left_out = {}, {}
@@ -118,7 +117,7 @@ def _choose_fields(
         if words:
             left_out[j] = roles.why_text_is_no_input(column, words)
         else:
-            left_out[j] = roles.why_numbers_are_no_input(column, name, j == 0, groups)
+            left_out[j] = roles.why_numbers_are_no_input(column, name, j == 0, y, is_regression)
         if name == "" and not left_out[j]:
             text = f"{column.title} has no name. Give it one, or pass {' '.join(ignoring)}"
             table.problems.append(Problem(text, *ignoring))
@@ -160,11 +159,11 @@ def _inputs(table: Table, columns: list[Column], fields: list[Field]) -> tuple[A
 
 def _one_hot(column: Column, words: tuple[str, ...], remarks: list[str]) -> Array:
     """A 0/1 column for each word. A missing or unknown word is 0 in all of them."""
-    keys = [roles.word_key(word) for word in words]
+    keys = [word_key(word) for word in words]
     encoder = extra("sklearn.preprocessing", "a column of words").OneHotEncoder(
         categories=[keys], handle_unknown="ignore", sparse_output=False
     )
-    key_of = {cell: roles.word_key(cell) for cell in set(column.cells)}
+    key_of = {cell: word_key(cell) for cell in set(column.cells)}
     encoded: Array = encoder.fit_transform(np.array([[key_of[c]] for c in column.cells], object))
     if (blank := column.is_blank).any():
         cells = counted(int(blank.sum()), "missing cell")

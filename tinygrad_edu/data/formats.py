@@ -56,8 +56,11 @@ def _from_workbook(content: bytes) -> Sheet:
 
 def _from_arff(text: str) -> Sheet:
     arff = extra("arff", "reading an ARFF file")
-    try:  # Weka allows fractions in an "integer" column, which this library would cut off
-        found = arff.loads(re.sub(r"(?im)^(@attribute.*\s)integer\s*$", r"\1real", text))
+    # The library would cut the fractions that Weka allows off an "integer", and knows no dates.
+    text = re.sub(r"(?im)^(@attribute.*\s)integer\s*$", r"\1real", text)
+    text = re.sub(r"""(?im)^(@attribute\s+('.*?'|".*?"|\S+)\s+)date\b.*""", r"\1string", text)
+    try:
+        found = arff.loads(text)
     except arff.ArffException as error:
         raise ValueError(f"this ARFF file cannot be read: {error}") from error
     names = [name for name, _ in found["attributes"]]

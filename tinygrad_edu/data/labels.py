@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from .cells import folded, is_gap, quoted, quoted_list, to_number
+from .cells import folded, is_gap, quoted, quoted_list, to_number, word_key
 from .column import Column
 from .dataset import Array, Dataset
 from .problems import Problem
@@ -36,7 +36,7 @@ def encode(target: Column, task: str | None) -> tuple[Array, tuple[str, ...], li
 
     names = _class_names(target)
     counts = Counter(names)
-    if len(counts) > MAX_CLASSES or (task is None and is_free_text(target)):
+    if len(counts) > MAX_CLASSES or (task is None and target.is_free_text):
         raise Problem(
             f"the target, {target.title}, has {len(counts):,} different labels in {len(names):,} "
             f"rows, such as {quoted(names[0])}: too many for classes (the limit is "
@@ -58,20 +58,15 @@ def encode_like(target: Column, like: Dataset) -> Array:
     """y in the terms of another data set: the same class gets the same index."""
     if not like.classes:
         return _as_numbers(target)
-    by_name = {name: k for k, name in enumerate(like.classes)}
-    by_number = {to_number(name): k for name, k in by_name.items()}
+    index: dict[object, int] = {}
+    for spelling in (to_number, word_key, str):  # the very same name counts most
+        index |= {spelling(name): k for k, name in enumerate(like.classes)}
     pairs = zip(target.cells, target.numbers, strict=True)
-    y = np.array([by_name.get(cell, by_number.get(number, -1)) for cell, number in pairs])
+    y = np.array([index.get(c, index.get(word_key(c), index.get(x, -1))) for c, x in pairs])
     if y.min() < 0:
         known = quoted_list(like.classes)
         raise Problem(f"{target.at(y < 0)} is not a class of the training data, which has {known}")
     return y
-
-
-def is_free_text(column: Column) -> bool:
-    """Whether the words are too many to be categories or classes: most do not come again."""
-    cells = column.cells[column.is_word | np.isfinite(column.numbers)]
-    return len(set(cells)) > max(20, len(cells) / 2)
 
 
 def task_for(target: Column) -> tuple[str, str]:
@@ -86,7 +81,8 @@ def task_for(target: Column) -> tuple[str, str]:
         return "regression", f"{found}, spread like a count or a grade"
     are_few = len(values) <= max(2, min(10, counts.sum() / 3))
     count_up = len(values) and values[0] in (0, 1) and np.ptp(values) == len(values) - 1
-    are_numbered_classes = count_up and counts.min() >= max(3, counts.max() / 4)
+    unevenness = 4 if len(values) < 20 else 2  # marks out of 20 can be fairly even too
+    are_numbered_classes = count_up and counts.min() >= max(3, counts.max() / unevenness)
     return ("classification" if are_few or are_numbered_classes else "regression"), found
 
 
@@ -125,8 +121,7 @@ def _class_names(target: Column) -> list[str]:
 def _refuse_lookalikes(target: Column, counts: Counter[str]) -> None:
     commonest: dict[str, str] = {}
     for name, _ in counts.most_common():
-        twin = commonest.setdefault(folded(name).rstrip("."), name)
-        if twin != name and max(len(twin), len(name)) > 1:  # a and A are two letters
+        if (twin := commonest.setdefault(word_key(name), name)) != name:
             raise Problem(
                 f"{target.at(target.cells == name)} looks like another spelling of {quoted(twin)}. "
                 "Correct it, or pass --task classification to keep them apart",

@@ -47,8 +47,10 @@ class Table:
             raise ValueError("the file is empty")
         titles, top, doubt = find_top(sample, self.sheet.header or header, known)
         problems += [doubt] if doubt else []
-        self.remarks = [f"skipped row {r.number} as a title: {quoted(r.text)}" for r in titles]
-        self.remarks += self.sheet.remarks
+        self.remarks = list(self.sheet.remarks)
+        for row in titles:
+            text = quoted(row.text.strip(self.separator))
+            self.remarks.append(f"skipped row {row.number} as a title: {text}")
         above = [*titles, top] if top else titles
         examples = usual_rows([row for row in sample if row not in above])
         if not examples:
@@ -113,6 +115,8 @@ class Table:
         top = self.separator.join(map(str, range(self.width))).encode() + b"\n"
         options |= {"sep": self.separator, "usecols": columns, "index_col": False}
         options |= {"skipinitialspace": True, "skip_blank_lines": False, "na_filter": False}
+        if [int(n) for n in self.pandas.__version__.split(".")[:2]] < [3, 1]:
+            options["float_precision"] = "round_trip"  # or digits past the 17th place are lost
         try:
             with warnings.catch_warnings(action="ignore", category=self.pandas.errors.DtypeWarning):
                 frame = self.pandas.read_csv(io.BytesIO(top + self._body), **options)
