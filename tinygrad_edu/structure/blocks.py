@@ -7,16 +7,21 @@ skip connection. Whatever lies between them is an honest box of "code".
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from ..engine.graph import nodes_of
+from ..engine.arrays import Data
+from ..engine.graph import nodes_of, passes_back
 from ..engine.mode import ModuleCall
+from ..engine.ops.layout import Join
 from ..engine.value import Value
+from ..support.norms import joint_length
+from .backward_pass import BackwardPass, contribution
 from .dense import DenseLayer, role
 from .finding_dense import DenseFinder
 
@@ -35,6 +40,24 @@ class Block:
     outputs: list[Value] = field(default_factory=list)  # the nodes that are used outside it
     depth: int = 0  # the most blocks with parameters on a path to here, this one included
 
+    @cached_property
+    def attention_weights(self) -> list[Value]:
+        """Its computed matrices whose rows add up to 1, and which go on to multiply other data."""
+        if self.kind not in ("attention", "code"):
+            return []
+        found, inside = [], set(self.nodes)
+        for node in self.nodes:
+            factor = node.inputs[0]
+            if role(node) == "matrix product" and factor.ndim > 1 and factor.inputs:
+                # Dropout of one's own may stand between the weights and the product.
+                before = factor.inputs if role(factor) == "product" and factor in inside else ()
+                found += [x for x in (factor, *before) if x.inputs and _is_distribution(x)][:1]
+        return found
+
+
+def _is_distribution(x: Value) -> bool:
+    return x.ndim > 1 and bool(np.all(x.raw >= 0)) and np.allclose(x.raw.sum(-1), 1, atol=1e-3)
+
 
 @dataclass(eq=False)
 class Arrow:
@@ -46,6 +69,21 @@ class Arrow:
     def values(self) -> list[Value]:
         """What travels along the arrow."""
         return list(dict.fromkeys(node.inputs[i] for node, i in self.uses))
+
+    def size(self, record: BackwardPass) -> float | None:
+        """The norm of the gradient that flows back along it, or None if none does."""
+        return gradient_along([self], record)
+
+
+def gradient_along(arrows: Iterable[Arrow], record: BackwardPass) -> float | None:
+    """The norm of what flows back along all of `arrows`. Contributions to one Value add up."""
+    received: dict[Value, Data] = {}
+    with np.errstate(all="ignore"):
+        for node, i in (use for arrow in arrows for use in arrow.uses):
+            if node in record.grads and passes_back(node, i):
+                x = node.inputs[i]
+                received[x] = received.get(x, 0.0) + contribution(node, i, record.grads[node])
+    return joint_length(received.values()) if received else None
 
 
 def find_blocks(
@@ -92,7 +130,8 @@ def _gather_the_rest(finder: DenseFinder, block_of: dict[Value, Block]) -> None:
             block_of[node] = Block("sum", [node], skip=skip)
         else:
             rest[node] = None
-    for nodes in _regions(rest, finder):
+    skips = {block.skip for block in block_of.values()}
+    for nodes in _regions(rest, skips, finder):
         block_of.update(dict.fromkeys(nodes, Block(_plain_kind(nodes), nodes)))
 
     # What only prepares an input, as w.T does, goes with its first user.
@@ -102,11 +141,18 @@ def _gather_the_rest(finder: DenseFinder, block_of: dict[Value, Block]) -> None:
             block_of[node].nodes.append(node)
 
 
-def _regions(rest: Collection[Value], finder: DenseFinder) -> Iterator[list[Value]]:
-    """Groups of ops that touch, ran in one module call, and have no other block between them."""
+def _regions(
+    rest: Collection[Value], skips: Collection[Value | None], finder: DenseFinder
+) -> Iterator[list[Value]]:
+    """Groups of ops that touch, ran in one module call, and have no other block between them.
+
+    A group also ends where a skip connection starts, and before arrays are joined.
+    """
 
     def belong_together(x: Value, y: Value) -> bool:
-        return x in rest and y in rest and x.call is y.call
+        source, user = (x, y) if x.serial < y.serial else (y, x)
+        is_border = source in skips or isinstance(user.op, Join)
+        return x in rest and y in rest and x.call is y.call and not is_border
 
     level: dict[Value, int] = {}  # the most borders on a path to the node
     for node in finder.nodes:

@@ -126,7 +126,10 @@ class DenseFinder:
         for n, node in enumerate(steps):
             users = self.users[node]
             if node.dtype.kind == "f" and (not users or any(x not in region for x in users)):
-                return steps[: n + 1]
+                del steps[n + 1 :]
+                while steps and steps[-1].op and steps[-1].op.kind == "layout":
+                    steps.pop()  # a reshape at the end prepares what comes next
+                return steps
         return []
 
     def _is_a_step(self, node: Value, region: dict[Value, None]) -> bool:

@@ -17,6 +17,7 @@ from .dense import DenseLayer
 from .finding_dense import DenseFinder
 from .letters import textbook_letters
 from .names import Names, calls_of, outermost_modules
+from .recurrence import Recurrence, find_recurrences
 
 
 class Structure:
@@ -74,6 +75,11 @@ class Structure:
     @property
     def arrows(self) -> list[Arrow]:
         return self._diagram[1]
+
+    @cached_property
+    def recurrences(self) -> list[Recurrence]:
+        """The loops over time, each with its blocks by step."""
+        return find_recurrences(self.blocks, self.arrows)
 
     @cached_property
     def block_of(self) -> dict[Value, Block]:

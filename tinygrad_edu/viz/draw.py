@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
+from ..engine.provenance import is_declared
 from ..engine.value import Value
 from ..nn import Module
+from ..support import trees
 from .graph import draw_graph
 from .picture import Diagram, Picture
 
@@ -23,17 +25,26 @@ def draw(thing: Any, *args: Any, **options: Any) -> Picture:
     of histories or of gradient flows compares them. Further arguments go to the function that
     draws that kind of thing, such as `draw_graph` or `draw_network`.
     """
+    if _is_model(thing, bool(args) or "loss" in options):
+        from .network import draw_network
+
+        return draw_network(thing, *args, **options)
     return _drawer(thing)(thing, *args, **options)
+
+
+def _is_model(thing: Any, has_loss: bool) -> bool:
+    """A few single numbers make a network only together with a loss that was made from them."""
+    if callable(getattr(thing, "parameters", None)):
+        return not isinstance(thing, type)
+    parts = trees.leaves(thing) if isinstance(thing, list | tuple | dict) else []
+    are_weights = all(isinstance(x, Module) or (type(x) is Value and is_declared(x)) for x in parts)
+    return are_weights and any(has_loss or isinstance(x, Module) or x.shape for x in parts)
 
 
 def _drawer(thing: Any) -> Callable[..., Picture]:
     """Each import waits until it is needed: a graph should not have to load matplotlib."""
     if isinstance(thing, Value):
         return draw_graph
-    if isinstance(thing, Module):
-        from .network import draw_network
-
-        return draw_network
 
     from ..analysis.checking import GradCheck
     from ..analysis.flow import GradientFlow
@@ -69,7 +80,7 @@ def _advice(thing: Any) -> str:
     if thing is None:
         return ". backward() returns None, and so does find_nan when it finds nothing"
     if isinstance(thing, list | tuple) and thing and isinstance(thing[0], Value):
-        return ". To draw several Values, join them: draw(Value([a, b]))"
+        return ". To draw several Values, join them: draw(Value([a, b])). For a network, add a loss"
     if isinstance(thing, float) or hasattr(thing, "__array__"):
         return ". Plain numbers have no graph: pass the Value itself rather than its .data"
     return ""

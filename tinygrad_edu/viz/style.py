@@ -11,6 +11,10 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
 
 FONT = "Helvetica,Arial,sans-serif"
 
@@ -48,13 +52,23 @@ class LogScale:
 
     low: int
     high: int
+    rounding: float = 0.0  # sizes up to this count as zero
 
     @classmethod
-    def covering(cls, sizes: Iterable[float]) -> LogScale:
-        """A scale for `sizes`. It spans two decades or more, so that like sizes look alike."""
-        powers = [math.log10(abs(size)) for size in sizes if size and math.isfinite(size)]
+    def covering(cls, sizes: Iterable[float], dtype: Any = float) -> LogScale:
+        """A scale for `sizes`. It spans two decades or more, so that like sizes look alike.
+
+        Terms that cancel leave rounding behind, near the precision of `dtype`. It lies far below
+        all other sizes, while a gradient that vanishes passes through the sizes in between.
+        """
+        real = sorted((abs(size) for size in sizes if size and math.isfinite(size)), reverse=True)
+        eps, rounding = float(np.finfo(dtype).eps), 0.0
+        for larger, size in pairwise(real):
+            if size < min(1000 * eps * real[0], math.sqrt(eps) * larger):
+                rounding = max(rounding, size)
+        powers = [math.log10(size) for size in real if size > rounding]
         high = math.ceil(max(powers, default=0))
-        return cls(min(math.floor(min(powers, default=0)), high - 2), high)
+        return cls(min(math.floor(min(powers, default=0)), high - 2), high, rounding)
 
     def position(self, size: float) -> float:
         """Where `size` lies, from 0 to 1. Zero lies at 0, and inf and nan at 1."""
@@ -65,7 +79,7 @@ class LogScale:
     def colour(self, size: float) -> str:
         if not math.isfinite(size):
             return ALARM
-        return blend(RAMP, self.position(size)) if size else FAINT
+        return blend(RAMP, self.position(size)) if abs(size) > self.rounding else FAINT
 
     def width(self, size: float) -> float:
         """In points."""

@@ -1,16 +1,24 @@
-"""A network as textbooks draw it: circles and weighted edges, or blocks where layers are wide.
+"""The picture of a network: an MLP as circles and edges, and any other as a block diagram.
 
-`run` makes a forward and a backward pass, `columns` reads the layers from them, `dot` draws these.
+`run` makes a forward and a backward pass. For an MLP, `columns` reads the numbers, `layout` places
+them and `mlp` draws them. For the rest, `folding` gathers the `boxes`, `rows` places them and
+`diagram` draws them.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from ...nn import Module
+import numpy as np
+
+from ..graph.labels import TEXT_SIZE
 from ..picture import Diagram
-from .columns import read_network
-from .dot import to_dot
+from .canvas import Canvas
+from .caption import names_note
+from .columns import is_mlp
+from .diagram import BlockDiagram
+from .mlp import MlpPicture
 from .run import Loss, run
 from .unit import draw_unit
 
@@ -18,36 +26,53 @@ _MOST_CIRCLES = {"auto": 10, "units": 40, "layers": 0}  # in one layer
 
 
 def draw_network(
-    model: Module,
+    model: Any,
     example: Any = None,
     target: Any = None,
     *,
     loss: Loss = None,
-    view: Literal["auto", "units", "layers", "ops"] = "auto",
+    view: Literal["auto", "units", "layers", "blocks", "ops"] = "auto",
     unit: tuple[int, int] | None = None,
     edges: Literal["auto", "weights", "gradients"] = "auto",
+    open: str | None = None,
+    features: Sequence[Any] | None = None,
+    outputs: Sequence[Any] | None = None,
     title: str | None = None,
+    digits: int | None = None,
+    font_size: float = TEXT_SIZE,
+    blank: bool = False,
 ) -> Diagram:
     """The layers of `model` with their weights and, after a backward pass, their gradients.
 
+    model: a module, an object with a `parameters()` method, or a list of Values.
     example: one input shows each unit's output. A batch shows statistics and dead units.
     target: what the output should be, which gives gradients and each unit's blame.
     loss: a function of the output and `target`, by default `nn.mse`, or `nn.cross_entropy` for
         class labels. Or a loss that is already computed, in place of `example` and `target`.
-    view: "units" draws layers of up to 40 units as circles, and "layers" draws all as blocks.
+    view: "units" draws an MLP's layers of up to 40 units as circles, and "layers" draws none so.
+        "blocks" is the block diagram, which is what any other network gets.
     unit: (layer, unit) draws that one perceptron as scalar ops. So does view="ops", for (0, 0).
-    edges: what colour and width show. By default the weights, or the gradients where there are
-        some and no room to write them out.
+    edges: what colour and width show in an MLP. By default the weights, or the gradients where
+        there are some and no room to write them out.
+    open: the name of the repeated block to show from inside. By default it is the first.
+    features, outputs: names for the inputs and for the outputs.
+    digits, font_size: the significant digits of numbers, and the size of text in points.
+    blank: leave out what the forward and the backward pass work out, as an exercise.
 
-    No `.data` or `.grad` is changed, and dropout is off for the picture.
+    The model is left as it was. Dropout is off for the picture, and one example runs in eval mode.
     """
-    if not isinstance(model, Module):
-        raise TypeError(f"draw_network takes an nn.Module, not {type(model).__name__}")
-    if view not in (*_MOST_CIRCLES, "ops"):
-        raise ValueError(f'view is "auto", "units", "layers" or "ops", not {view!r}')
+    if view not in (*_MOST_CIRCLES, "blocks", "ops"):
+        raise ValueError(f'view is "auto", "units", "layers", "blocks" or "ops", not {view!r}')
     if edges not in ("auto", "weights", "gradients"):
         raise ValueError(f'edges is "auto", "weights" or "gradients", not {edges!r}')
-    passes = run(model, example, target, loss)
+    canvas, passes = Canvas(digits, font_size, blank), run(model, example, target, loss)
+    if not passes.model.named_state():
+        raise ValueError(f"{type(model).__name__} has no parameters, so it is no network to draw")
     if unit is not None or view == "ops":
         return draw_unit(passes, *(unit or (0, 0)))
-    return Diagram(to_dot(read_network(passes), _MOST_CIRCLES[view], edges, title))
+    with np.errstate(all="ignore"):
+        if view != "blocks" and open is None and is_mlp(passes):
+            picture = MlpPicture(passes, canvas, _MOST_CIRCLES[view], edges)
+            return picture.draw(title, features, outputs)
+        notes = names_note("Features", features) + names_note("Outputs", outputs)
+        return BlockDiagram(passes, canvas).draw(title, open, notes)

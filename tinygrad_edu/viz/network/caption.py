@@ -1,57 +1,66 @@
-"""The key under a picture of a network. It explains only the signs that the picture uses."""
+"""The key under a picture of a network, and the names of its inputs and outputs."""
 
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
+from typing import Any
 
-from ...support.text import counted, number
-from .. import style
-from ..graph.labels import SMALL_SIZE, Label, line, small, stacked
-from ..style import GRADIENT, INK, MUTED, LogScale, shortened
-from .columns import Network
-from .layout import Place
-
-
-def caption(network: Network, places: list[Place], scale: LogScale | None) -> Label:
-    """`scale` is given if edges are coloured by their gradient."""
-    facts = [shortened(network.name), counted(network.n_parameters, "parameter")]
-    if network.examples > 1:
-        facts.append(counted(network.examples, "example"))
-    if network.loss is not None:
-        facts.append(f"{shortened(network.loss[0])} {number(network.loss[1])}")
-    rows = [line("  ·  ".join(facts), INK, 12)]
-
-    if scale is not None:
-        samples = [_joined([small("▬ ", scale.colour(x)), small(number(x))]) for x in scale.ticks()]
-        rows.append(_row([small("size of gradient:"), *samples]))
-    elif any(place.wired for place in places):
-        positive = line("—— positive weight", style.POSITIVE, SMALL_SIZE)
-        negative = line("– – negative weight", style.NEGATIVE, SMALL_SIZE)
-        rows.append(_row([positive, negative, small("wider is larger")]))
-
-    circles = [x for x, place in zip(network.columns, places, strict=True) if place.radius]
-    blocks = [x for x, place in zip(network.columns, places, strict=True) if not place.radius]
-    one = network.examples == 1
-    has_blames = any(x.blames is not None for x in (network.columns if one else blocks))
-    has_gradients = any(x.grad_size is not None for x in network.columns)
-    used = [
-        ("in a circle: its output", MUTED, one and circles),
-        ("outputs: mean ± std", MUTED, any(x.outputs is not None for x in blocks)),
-        ("b: bias", MUTED, any(x.biases is not None for x in circles)),
-        ("∇: gradient", GRADIENT, has_gradients),
-        ("δ: blame, ∂loss/∂(weighted sum)", GRADIENT, has_blames),
-        ("|…|: norm", GRADIENT, has_gradients and blocks),
-    ]
-    signs = [small(text, colour) for text, colour, is_used in used if is_used]
-    if signs:
-        rows.append(_row(signs))
-    notes = list(network.notes)
-    if one and not has_blames:
-        notes.append("Pass a target too, to see each unit's blame.")
-    return stacked(rows + [small(x) for note in notes for x in textwrap.wrap(note, 90)], 3)
+from ...support.text import counted, listed, number
+from ..graph.labels import Label, line, small, stacked
+from ..style import INK, LogScale, shortened
+from .canvas import Canvas
+from .run import Run
 
 
-def _row(labels: list[Label]) -> Label:
+def caption(
+    passes: Run, canvas: Canvas, examples: int, rows: list[list[Label]], notes: list[str]
+) -> Label:
+    """A line of facts, then `rows` of signs that the picture uses, then `notes`."""
+    model = passes.model
+    facts = [shortened(type(model).__name__.lstrip("_"))]
+    facts.append(counted(model.n_parameters(), "parameter"))
+    if examples > 1:
+        facts.append(counted(examples, "example"))
+    if passes.loss is not None:
+        facts.append(f"{shortened(passes.loss[0])} {canvas.worked(passes.loss[1], 4)}")
+    drawn = set(passes.structure.nodes)
+    if drawn and (unused := [path for path, p in model.named_weights() if p not in drawn]):
+        notes = [f"Not used, and not drawn: {listed(unused, 3)}.", *notes]
+    kinds = {type(module).declaration.kind for _, module in model.named_modules()}
+    if "dropout" in kinds - {block.kind for block in passes.structure.blocks}:
+        notes = ["Dropout is off.", *notes]
+    lines = [line("  ·  ".join(facts), INK, 12), *(spaced(row) for row in rows if row)]
+    return stacked(lines + [small(x) for note in notes for x in textwrap.wrap(note, 100)], 3)
+
+
+def colour_key(scale: LogScale) -> list[Label]:
+    samples = [_joined([small("▬ ", scale.colour(x)), small(number(x))]) for x in scale.ticks()]
+    return [small("size of gradient:"), *samples]
+
+
+def names_note(what: str, names: Sequence[Any] | None) -> list[str]:
+    """For names that have no circles to stand beside."""
+    return [] if names is None else [f"{what}: {listed(names, 40)}."]
+
+
+def name_label(name: Any, align: str) -> Label:
+    """A name in full, over several lines if it is long."""
+    text = str(name)
+    is_wide = any(ord(c) >= 0x2E80 for c in text)  # Chinese, Japanese and Korean start here
+    lines = [line(x) for x in textwrap.wrap(text, 16 if is_wide else 28) or [""]]
+    return aligned(lines, align, 1.9 if is_wide else 1.2)
+
+
+def aligned(lines: list[Label], align: str, room: float) -> Label:
+    """Flush with one side of a cell that is `room` times as wide as the lines are likely to be."""
+    width = round(max(x.width for x in lines) * room)
+    cells = "".join(f'<tr><td align="{align}" width="{width}">{x.html}</td></tr>' for x in lines)
+    html = f'<table border="0" cellspacing="0" cellpadding="0">{cells}</table>'
+    return Label(html, width, sum(x.height for x in lines))
+
+
+def spaced(labels: list[Label]) -> Label:
     return _joined([part for label in labels for part in (small("    "), label)][1:])
 
 

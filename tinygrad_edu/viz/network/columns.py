@@ -1,9 +1,9 @@
-"""A network as plain numbers: a column for the input, and one for each layer."""
+"""An MLP as plain numbers: a column for the input, and one for each layer."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,6 @@ from ...analysis.flow.measure import flat_outputs
 from ...engine.graph import nodes_of
 from ...engine.value import Value
 from ...structure.dense import Array, DenseLayer
-from ...support.norms import length
 from ...support.text import shape_text
 from .run import Run
 
@@ -22,10 +21,9 @@ class Column:
     name: str
     units: int
     activation: str = ""
-    sources: list[int] = field(default_factory=list)  # the columns that feed it
     shapes: str = ""  # of its weights, in words
     grad_size: float | None = None  # of the gradient of those weights
-    kind: Literal["input", "layer", "parameter", "gap"] = "layer"  # a gap is layers left out
+    kind: Literal["input", "layer", "gap"] = "layer"  # a gap is layers left out
     # A row for each unit. Set only if the column before feeds each unit through one weight each.
     weights: Array | None = None
     weight_grads: Array | None = None
@@ -38,70 +36,45 @@ class Column:
     saturated: float | None = None
 
 
-@dataclass
-class Network:
-    name: str
-    n_parameters: int
-    columns: list[Column]
-    loss: tuple[str, float] | None
-    examples: int  # 0 if none was given
-    notes: list[str]
+def is_mlp(passes: Run) -> bool:
+    """Whether there are only dense layers, each of which takes just the outputs of the last."""
+    layers, blocks = passes.structure.layers, passes.structure.blocks
+    if not layers or any(x.kind not in ("dense", "reshape", "loss") for x in blocks):
+        return False
+    if any(x.time_step is not None for x in blocks):
+        return False
+    for layer in layers:
+        # A filter is used at many places: it has several products, or more rows than examples.
+        if len(layer.inputs) != len(layers[-1].inputs):
+            return False
+        if any(site.products[1:] and site.weights[0].shape for site in layer.sites):
+            return False
+    return all(
+        before.depth < layer.depth
+        and np.array_equal(layer.inputs, before.table(lambda site: site.out.raw), equal_nan=True)
+        for before, layer in pairwise(layers)
+    )
 
 
-def read_network(passes: Run) -> Network:
-    model, layers = passes.model, passes.layers
-    name, notes = type(model).__name__.lstrip("_"), []
-    if not model.named_state():
-        raise ValueError(f"{name} has no parameters, so there is no network to draw")
-    if not layers:
-        columns = [_lone_parameter(passes, path, p) for path, p in model.named_state()]
-        notes.append("These are the parameters. Pass an example to see how they are connected.")
-        return Network(name, model.n_parameters(), columns, None, 0, notes)
-
-    inputs = layers[0].inputs
-    is_lookup = layers[0].sites[0].is_lookup
-    n_in = layers[0].sites[0].weights[0].shape[0] if is_lookup else inputs.shape[1]
-    shown = inputs if passes.has_example and not is_lookup else None
-    columns = [Column("items" if is_lookup else "input", n_in, kind="input", outputs=shown)]
-    named = zip(layers, [x.name for x in layers], _sources(passes), strict=True)
-    with np.errstate(all="ignore"):
-        columns += [_column(passes, *each) for each in named]
-    for i, (layer, column) in enumerate(zip(layers, columns[1:], strict=True)):
-        before = inputs if i == 0 else layers[i - 1].table(lambda site: site.out.raw)
-        if column.sources == [i] and np.array_equal(layer.inputs, before, equal_nan=True):
-            _add_weights(passes, layer, column, columns[i].units)
-
-    drawn = set(passes.nodes)
-    if unused := [path for path, p in model.named_state() if p not in drawn]:
-        more = f" and {len(unused) - 3} more" if unused[3:] else ""
-        notes.append(f"Not used, and not drawn: {', '.join(unused[:3])}{more}.")
-    examples = 0 if columns[-1].outputs is None else len(columns[-1].outputs)
-    return Network(name, model.n_parameters(), columns, passes.loss, examples, notes)
+def read_columns(passes: Run) -> list[Column]:
+    inputs = passes.structure.layers[0].inputs
+    shown = inputs if passes.has_example else None
+    columns = [Column("input", inputs.shape[1], kind="input", outputs=shown)]
+    for layer in passes.structure.layers:
+        columns.append(_column(passes, layer))
+        _add_weights(passes, layer, columns[-1], columns[-2].units)
+    return columns
 
 
-def _sources(passes: Run) -> list[list[int]]:
-    """For each layer, the columns whose outputs reach it without passing through another layer."""
-    column_of = {s.out: n for n, layer in enumerate(passes.layers, 1) for s in layer.sites}
-    behind: dict[Value, frozenset[int]] = {}
-    for node in passes.nodes:
-        reached = frozenset().union(*(behind[x] for x in node.inputs))
-        behind[node] = frozenset([column_of[node]]) if node in column_of else reached
-    sources = []
-    for layer in passes.layers:
-        data = [behind[node.inputs[1 - i]] for site in layer.sites for node, i in site.products]
-        sources.append(sorted({n for found in data for n in found or [0]}))
-    return sources
-
-
-def _column(passes: Run, layer: DenseLayer, name: str, sources: list[int]) -> Column:
+def _column(passes: Run, layer: DenseLayer) -> Column:
     outputs = layer.table(lambda site: site.out.raw)
     weights = [w for calls in layer.units for w in calls[0].weights]
     shapes = " + ".join(shape_text(w.shape) for w in weights if w.shape)
     if weights[2:] or not all(w.shape for w in weights):
         shapes = f"{sum(w.size for w in weights):,}"
-    column = Column(name, outputs.shape[1], layer.activation, sources, f"{shapes} weights")
+    column = Column(layer.name, outputs.shape[1], layer.activation, f"{shapes} weights")
     behind_weights = {node for w in weights for node in nodes_of(w)}
-    column.grad_size = _size(passes, [p for p in layer.parameters if p in behind_weights])
+    column.grad_size = passes.gradient_size([p for p in layer.parameters if p in behind_weights])
     if (record := passes.record) is not None:
         column.blames = layer.table(lambda site: record.gradient(site.z))
     if passes.has_example:
@@ -152,12 +125,3 @@ def _gradient(passes: Run, w: Value) -> Array | None:
     if w.op.kind != "layout" or (g := _gradient(passes, w.inputs[0])) is None or w.inputs[1:]:
         return None
     return np.asarray(w.op(g, **w.params))
-
-
-def _size(passes: Run, parameters: list[Value]) -> float | None:
-    grads = [g for p in parameters if (g := passes.gradient(p)) is not None]
-    return math.hypot(*map(length, grads)) if grads else None
-
-
-def _lone_parameter(passes: Run, path: str, p: Value) -> Column:
-    return Column(path, p.size, "", [], shape_text(p.shape), _size(passes, [p]), "parameter")

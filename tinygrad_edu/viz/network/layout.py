@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from .columns import Column, Network
+from .columns import Column
 
 BLOCK_WIDTH = 112
 MOST_ANNOTATED = 10  # units in a column that have room for their bias and blame
@@ -31,25 +31,17 @@ class Place:
         return self.x + towards * (self.radius or BLOCK_WIDTH / 2)
 
 
-def folded(network: Network) -> Network:
+def folded(columns: list[Column]) -> list[Column]:
     """Keep the two ends of a very deep network."""
-    n, keep = len(network.columns), _MOST_COLUMNS // 2
-    if n <= _MOST_COLUMNS:
-        return network
-    gone = n - 2 * keep
-
-    def moved(sources: list[int]) -> list[int]:
-        return sorted({min(i, max(keep, i - gone + 1)) for i in sources})
-
-    middle = Column("", gone, kind="gap", sources=network.columns[keep].sources[-1:])
-    end = [replace(x, sources=moved(x.sources)) for x in network.columns[-keep:]]
-    end[0] = replace(end[0], weights=None)
-    return replace(network, columns=[*network.columns[:keep], middle, *end])
+    if len(columns) <= _MOST_COLUMNS:
+        return columns
+    keep = _MOST_COLUMNS // 2
+    gap = Column("", len(columns) - 2 * keep, kind="gap")
+    return [*columns[:keep], gap, replace(columns[-keep], weights=None), *columns[1 - keep :]]
 
 
-def place_columns(network: Network, most_circles: int) -> list[Place]:
-    columns = network.columns
-    fits = [x.units <= most_circles and x.kind in ("input", "layer") for x in columns]
+def place_columns(columns: list[Column], most_circles: int, examples: int) -> list[Place]:
+    fits = [x.units <= most_circles and x.kind != "gap" for x in columns]
     wired = [x.weights is not None and fits[i] and fits[i - 1] for i, x in enumerate(columns)]
     roomy = len(columns) <= _ROOMY_COLUMNS
     numbered = [
@@ -60,7 +52,7 @@ def place_columns(network: Network, most_circles: int) -> list[Place]:
     places: list[Place] = []
     for i, column in enumerate(columns):
         # Between blocks, a column of circles with nothing to show in them says less than a block.
-        says_more = any(wired[i : i + 2]) or network.examples == 1 or most_circles > MOST_ANNOTATED
+        says_more = any(wired[i : i + 2]) or examples == 1 or most_circles > MOST_ANNOTATED
         if fits[i] and says_more:
             beside = i == len(columns) - 1 and column.units > 1 and not numbered[i]
             radius, pitch = _circle_size(column, any(numbered[i : i + 2]), beside)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,13 +14,14 @@ from ... import nn
 from ...engine import ops
 from ...engine.arrays import Data
 from ...engine.graph import nodes_of
-from ...engine.mode import switched
-from ...engine.ops.noise import rewinding_noise
+from ...engine.mode import current_mode, switched
 from ...engine.provenance import made_by
 from ...engine.value import Value, as_value
-from ...structure import Structure
-from ...structure.backward_pass import BackwardPass
-from ...structure.dense import DenseLayer
+from ...nn.looking import looking_only
+from ...nn.plain import as_module
+from ...structure import BackwardPass, Structure
+from ...support import trees
+from ...support.norms import joint_length
 
 Loss: TypeAlias = Value | Callable[[Value, Any], Value] | None
 
@@ -27,9 +29,9 @@ Loss: TypeAlias = Value | Callable[[Value, Any], Value] | None
 @dataclass
 class Run:
     model: nn.Module
-    nodes: list[Value]
-    layers: list[DenseLayer]
-    has_example: bool  # if not, zeros went in just to find the layers
+    structure: Structure
+    has_example: bool = True  # if not, ones went in just to find the structure
+    input_shape: tuple[int, ...] | None = None
     record: BackwardPass | None = None  # the pass that gives the blames
     loss: tuple[str, float] | None = None  # its name and value
 
@@ -39,74 +41,94 @@ class Run:
             return self.record.grads.get(node)
         return node.raw_grad if node.op is None and node.has_grad else None
 
+    def gradient_size(self, parameters: list[Value]) -> float | None:
+        grads = [g for p in parameters if (g := self.gradient(p)) is not None]
+        return joint_length(grads) if grads else None
 
-def run(model: nn.Module, example: Any, target: Any, loss: Loss) -> Run:
+
+def run(model: Any, example: Any = None, target: Any = None, loss: Loss = None) -> Run:
+    model = as_module(model)
     if isinstance(example, Value) and set(model.parameters()) & set(nodes_of(example)):
         example, loss = None, example  # as in draw(model, loss)
     if isinstance(loss, Value):
-        return _from_loss(model, loss, "loss")
-    if example is None and (target is not None or loss is not None):
-        raise ValueError("a target or a loss function needs the example that it belongs to")
-    with _quietly(model):
-        if example is None:
-            nodes = _traced_on_zeros(model)
-            return Run(model, nodes, Structure(nodes, model).layers, has_example=False)
+        return _from_loss(model, loss, "loss", None)
+    if example is None:
+        if target is not None or loss is not None:
+            raise ValueError("a target or a loss function needs the example that it belongs to")
+        with _without_dropout(model, evaluating=True):
+            return _on_a_trial_input(model)
+
+    shape = None
+    with suppress(TypeError, ValueError):  # a model may take text, or arrays of several shapes
+        shape = as_value(example).shape
+    is_batch = shape is None or (len(shape) > 1 and shape[0] > 1)
+    with _without_dropout(model, evaluating=not is_batch):  # one example has no batch statistics
         output = model(example)
         if target is not None or loss is not None:
+            if loss is None and isinstance(output, tuple) and as_value(output[0]).shape:
+                output = output[0]  # a recurrent layer returns its state too
             loss = loss or _usual_loss(as_value(output), target)
             name = getattr(loss, "__name__", "")
-            return _from_loss(model, loss(output, target), name if name.isidentifier() else "loss")
-    nodes = _nodes(output)
-    passes = Run(model, nodes, Structure(nodes, model).layers, has_example=True)
+            name = name if name.isidentifier() else "loss"
+            return _from_loss(model, loss(output, target), name, shape)
+    passes = Run(model, _structure(output, model), input_shape=shape)
     passes.record = _last_backward_pass(passes)
     return passes
 
 
-def _from_loss(model: nn.Module, loss: Value, name: str) -> Run:
+def _from_loss(model: nn.Module, loss: Value, name: str, shape: tuple[int, ...] | None) -> Run:
     record = BackwardPass(loss)
-    layers = Structure(record.nodes, model).layers
     if not {p for _, p in model.named_state()}.intersection(record.nodes):
         raise ValueError("this loss was not computed from the model, or was made under no_grad()")
-    return Run(model, record.nodes, layers, True, record, (name, float(np.sum(loss.raw))))
+    structure = Structure(record.nodes, model)
+    return Run(model, structure, True, shape, record, (name, float(np.sum(loss.raw))))
 
 
 @contextmanager
-def _quietly(model: nn.Module) -> Iterator[None]:
-    training = [module for _, module in model.named_modules() if module.training]
-    try:
-        model.eval()
-        with switched(recording=True), rewinding_noise():
+def _without_dropout(model: nn.Module, evaluating: bool) -> Iterator[None]:
+    with looking_only(model, evaluating=evaluating):
+        keep_state = current_mode().on_call
+
+        def before_call(module: nn.Module) -> None:
+            assert keep_state is not None
+            keep_state(module)
+            if type(module).declaration.kind == "dropout":
+                module.training = False
+
+        with switched(recording=True, on_call=before_call):
             yield
-    finally:
-        for module in training:
-            module.training = True
 
 
-def _nodes(output: Any) -> list[Value]:
-    parts = output.values() if isinstance(output, dict) else output
-    return nodes_of(*map(as_value, parts if isinstance(output, dict | list | tuple) else [output]))
+def _structure(output: Any, model: nn.Module) -> Structure:
+    values = [x for x in trees.leaves(output) if isinstance(x, Value)]
+    return Structure(nodes_of(*values), model)
 
 
-def _traced_on_zeros(model: nn.Module) -> list[Value]:
-    """The graph for the first likely shape of input that the model takes. Empty if none fits."""
-    state = [value for _, value in model.named_state()]
-    first = next((value for value in state if value.ndim == 2), None)
-    first_few = range(1, 33)  # inputs to a scalar neuron, or items to look up
-    sizes = [*(() if first is None else first.shape[::-1]), *(x.size for x in state[:1])]
-    if any(isinstance(module, nn.Embedding) for _, module in model.named_modules()):
-        sizes = [*first_few]
-    best: list[Value] = []
-    most = 0
-    for n in dict.fromkeys([*sizes, *first_few]):
-        for shape in ((n,), (1, n)):
-            with suppress(Exception):  # the user's forward may refuse a guess in any way it likes
-                nodes = _nodes(model(np.zeros(shape)))
-                used = len(set(state).intersection(nodes))
-                if used == len(state) or first is not None:
-                    return nodes
-                if used > most:
-                    best, most = nodes, used
+def _on_a_trial_input(model: nn.Module) -> Run:
+    """The run on the first trial input that uses all the weights, or else the most of them."""
+    weights = [value for _, value in model.named_weights()]
+    has_matrices = any(w.ndim > 1 for w in weights)
+    best, most = Run(model, Structure([], model), has_example=False), 0
+    for shape, dtype in product(dict.fromkeys(_trial_shapes(weights)), (float, int)):
+        with suppress(Exception):  # the user's forward may refuse a trial in any way it likes
+            structure = _structure(model(np.ones(shape, dtype)), model)
+            used = len(set(weights).intersection(structure.nodes))
+            if used > most:
+                best, most = Run(model, structure, False, shape), used
+            if used == len(weights) or (used and has_matrices):  # a matrix refuses other sizes
+                break
     return best
+
+
+def _trial_shapes(weights: list[Value]) -> Iterator[tuple[int, ...]]:
+    """One example of each usual kind: a row of numbers or tokens, a sequence, and an image."""
+    first = next((w.shape for w in weights if w.ndim > 1), [w.size for w in weights[:1]])
+    widths = [*first[::-1], 8, *range(1, 33)]
+    for n in widths:
+        yield from [(n,), (1, n), (1, 8, n)]
+    for side, channels in product([28, 32, 64, *range(4, 64)], [*first[1:2], 1, 3]):
+        yield from [(1, channels, side, side), (1, side, side, channels), (1, side, side)]
+        yield 1, channels * side * side
 
 
 def _usual_loss(output: Value, target: Any) -> Callable[[Value, Any], Value]:
@@ -125,9 +147,10 @@ def _last_backward_pass(passes: Run) -> BackwardPass | None:
     For one example, the last layer's gradients give away its blame. Start from that, and believe
     the result only if every parameter gets the gradient that it holds.
     """
-    if not passes.layers or len(passes.layers[-1].sites) > 1:
+    layers = passes.structure.layers
+    if not layers or len(layers[-1].sites) > 1:
         return None
-    site = passes.layers[-1].sites[0]
+    site = layers[-1].sites[0]
     (product, i), z = site.products[0], site.z
     weights, x = product.inputs[i], np.ravel(product.saved[1 - i])
     if site.biases and site.biases[0].has_grad and site.biases[0].size == z.size:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from .run import Run
 _MOST_INPUTS = 10_000
 
 
-def draw_unit(passes: Run, layer: int, unit: int) -> Diagram:
+def draw_unit(passes: Run, layer: int, unit: int, **look: Any) -> Diagram:
     """Its gradients are the loss's if there is one, and else those of the unit's own output."""
     if not passes.has_example:
         raise ValueError("a unit's ops work on numbers, so pass an example too")
-    if not -len(passes.layers) <= layer < len(passes.layers):
-        raise IndexError(f"there are {len(passes.layers)} layers, so there is no layer {layer}")
-    found = passes.layers[layer]
+    layers = passes.structure.layers
+    if not -len(layers) <= layer < len(layers):
+        raise IndexError(f"there are {len(layers)} layers, so there is no layer {layer}")
+    found = layers[layer]
     sites = [(calls[0], calls[0].unit_weights()) for calls in found.units]
     rows = [(site, row) for site, rows in sites if rows is not None for row in rows]
     if not rows or found.activation == "softmax":
@@ -51,4 +53,4 @@ def draw_unit(passes: Run, layer: int, unit: int) -> Diagram:
         out.backward(found.table(lambda site: record.gradient(site.out))[0, unit])
     else:  # the record starts at the last layer's weighted sums
         z.backward(np.ravel(found.table(lambda site: record.gradient(site.z)))[unit])
-    return draw_graph(out)
+    return draw_graph(out, **look)

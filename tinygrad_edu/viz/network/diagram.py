@@ -1,0 +1,226 @@
+"""Any network as a block diagram. What is folded in the first row is opened in the rows below."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...structure import Arrow, Block, Structure
+from ...structure.blocks import gradient_along
+from ...structure.dense import role
+from ...support.norms import length
+from ...support.text import listed, shape_text
+from .. import style
+from ..graph.labels import Label, line, small, stacked
+from ..picture import Diagram
+from ..style import GRADIENT, INK, MUTED, LogScale, shortened
+from .boxes import Box, shapes_text
+from .canvas import Canvas, Point
+from .caption import aligned, caption, colour_key, spaced
+from .folding import Folder
+from .rows import Link, Row, in_columns, links_among, wrapped
+from .run import Run
+from .thumbnails import thumbnail
+
+_FILLS = {
+    "input": style.INPUT, "output": style.INPUT,
+    "dense": style.PARAMETER, "convolution": style.PARAMETER, "lookup": "#fde2e4",
+    "norm": "#e3f3dc", "attention": "#ffe3c7", "recurrent": "#e6e1f7", "step": "#e6e1f7",
+    "repeat": "#e6e1f7", "sum": style.PAPER,
+}  # fmt: skip
+_INPUT, _OUTPUT = Block("input", []), Block("output", [])  # they stand for the world outside
+_BAR, _RISE = 22, 32  # points: the height of a bar beside the time steps, and its distance
+_MOST_LISTED = 40
+
+
+class BlockDiagram:
+    def __init__(self, passes: Run, canvas: Canvas) -> None:
+        self.passes, self.canvas = passes, canvas
+        self.arrows = _arrows(passes.structure)
+        self.notes: list[str] = []
+        self.y = self.width = 0.0  # how far down and across the picture has come
+        # Arrows are drawn last, since they share one scale of colours.
+        self.routes: list[tuple[Link, list[Point], Point]] = []
+
+    def draw(self, title: str | None, opened: str | None, notes: list[str]) -> Diagram:
+        if self.passes.structure.blocks:
+            boxes = Folder(self.passes.structure, self.arrows).fold(*self._both_ends())
+            self._panel(boxes, [])
+            for box in _to_open(boxes, opened):
+                self._open(box, boxes)
+            signs = self._draw_arrows()
+        else:
+            self._unconnected_parameters()
+            signs = []
+        key = caption(self.passes, self.canvas, 0, signs, [*dict.fromkeys(self.notes), *notes])
+        return self.canvas.finished(title, key, (self.width / 2, 0), self.y + 12)
+
+    def _both_ends(self) -> tuple[Box, Box]:
+        shape, loss = self.passes.input_shape, self.passes.loss
+        data = [x for arrow in self.arrows if arrow.source is _INPUT for x in arrow.values]
+        first = Box("input", "input", [_INPUT])
+        first.shape = shapes_text(data[:1]) if shape is None else shape_text(shape)
+        ends = [_OUTPUT, *(x for x in self.passes.structure.blocks if x.kind == "loss")]
+        if loss is None:
+            return first, Box("output", "output", ends)
+        return first, Box("output", "loss", ends, details=[self.canvas.worked(loss[1], 4)])
+
+    def _unconnected_parameters(self) -> None:
+        boxes = [
+            Box("dense", path, [Block("code", [], parameters=[p])], shape=shape_text(p.shape))
+            for path, p in self.passes.model.named_weights()[:_MOST_LISTED]
+        ]
+        for start in range(0, len(boxes), 8):
+            self._row([[box] for box in boxes[start : start + 8]], [])
+        which = "the" if len(boxes) < _MOST_LISTED else "the first"
+        self.notes += [f"These are {which} parameters. Pass an example or a loss to connect them."]
+
+    def _open(self, box: Box, around: list[Box]) -> None:
+        name = shortened(box.name or box.title, 60)
+        heading = f"{name}, unrolled in time" if box.kind == "recurrent" else f"Inside {name}"
+        label = aligned([line(heading, INK, 13, bold=True)], "left", 1.2)
+        self.canvas.text(label, (label.width / 2, self.y - 10))
+        self.y -= 28
+        if box.kind == "recurrent":
+            self._unrolled(box.parts)
+        else:
+            parts = [replace(x, name=x.name.removeprefix(f"{box.name}.")) for x in box.parts]
+            self._panel(parts, around)
+        for part in _to_open(box.parts, None):
+            self._open(part, [*around, *box.parts])
+
+    def _panel(self, boxes: list[Box], around: list[Box]) -> None:
+        """The boxes in as many rows as they need. A letter joins an arrow that leaves its row."""
+        names = {b: x.name or x.title for x in around if x.kind != "sum" for b in x.blocks}
+        box_of = {block: box for box in boxes for block in box.blocks}
+        letters: dict[Box, str] = {}
+
+        def port(arrow: Arrow, block: Block) -> str:
+            if block in box_of and arrow.source in box_of:
+                return letters.setdefault(box_of[arrow.source], chr(ord("A") + len(letters) % 26))
+            return names.get(block, "out" if block is arrow.user else "in")
+
+        links = links_among(boxes, self.arrows, lambda arrow, block: None)
+        columns = in_columns(boxes, links)
+        widths = [max(_size(box, self._label(box))[0] for box in column) for column in columns]
+        for row in wrapped(columns, links, widths):
+            links = links_among(row, self.arrows, port)
+            self._row(in_columns(row, links), links)
+
+    def _row(self, columns: list[list[Box]], links: list[Link]) -> Row:
+        labels = {box: self._label(box, len(column) > 3) for column in columns for box in column}
+        row = Row(columns, {box: _size(box, x) for box, x in labels.items()}, links, self.y)
+        for box, label in labels.items():
+            self._box(box, label, row.centres[box], row.sizes[box])
+        self.routes += [(link, *row.route(link)) for link in links]
+        self.y, self.width = row.bottom - 22, max(self.width, row.right)
+        return row
+
+    def _unrolled(self, steps: list[Box]) -> None:
+        """The steps in a row, between a bar for their inputs and a bar for their outputs."""
+        links = links_among(steps, self.arrows, lambda arrow, block: "")
+        self.y -= _BAR + _RISE
+        row = self._row([[x] for x in steps], [x for x in links if {x.source, x.user} <= {*steps}])
+        above, below = row.top + _RISE, row.bottom - _RISE
+        for name, y in [("outputs", above + _BAR / 2), ("inputs", below - _BAR / 2)]:
+            self._box(Box("input", name), line(name), (row.right / 2, y), (row.right, _BAR))
+        for link in links:
+            kinds = link.source.kind, link.user.kind
+            if kinds in [("port", "step"), ("step", "port")]:
+                is_input = kinds[0] == "port"
+                x = row.centres[link.user if is_input else link.source][0]
+                y0, y1 = (below, row.bottom) if is_input else (row.top, above)
+                self.routes.append((link, [(x, y0), (x, y1)], (x + 26, (y0 + y1) / 2)))
+        self.y = below - _BAR - 22
+
+    def _label(self, box: Box, is_crowded: bool = False) -> Label:
+        if box.kind == "sum":
+            return line(box.title, INK, 17)
+        lines = [small(shortened(box.name, 20))] if box.name else []
+        lines.append(line(shortened(box.title, 20), INK, 12, bold=box.kind != "port"))
+        lines += [small(shortened(x, 22), INK) for x in box.details]
+        lines += [small(box.shape, style.INPUT_LINE)] if box.shape else []
+        size = self.passes.gradient_size(box.parameters)
+        if size is not None and box.kind not in ("step", "gap", "output"):
+            lines.append(self.canvas.gradient("|∇| ", size, 11, digits=2))
+        if is_crowded:
+            return stacked([spaced(lines[i : i + 2]) for i in range(0, len(lines), 2)])
+        if picture := thumbnail(box, self.passes):
+            lines.append(picture[0])
+            self.notes.append(picture[1])
+        return stacked(lines)
+
+    def _box(self, box: Box, label: Label, at: Point, size: Point) -> None:
+        is_bare = box.kind in ("port", "gap")
+        self.canvas.node(
+            label, at, size, shape="ellipse" if box.kind == "sum" else "box",
+            style="filled,rounded" + ",dashed" * (box.kind == "code"), margin="0",
+            fillcolor=style.PAPER if is_bare else _FILLS.get(box.kind, style.OP),
+            color=style.PAPER if is_bare else INK, penwidth="2" if box.kind == "repeat" else "1",
+        )  # fmt: skip
+
+    def _draw_arrows(self) -> list[list[Label]]:
+        """It returns the rows of the key."""
+        passes, canvas, record = self.passes, self.canvas, self.passes.record
+        sizes = [gradient_along(x.arrows, record) if record else None for x, _, _ in self.routes]
+        signs = [small("W: weights"), small("blue: shape of the output", style.INPUT_LINE)]
+        if passes.gradient_size(passes.model.parameters()) is not None:
+            signs.append(small("|∇|: norm of the parameters' gradient", GRADIENT))
+        scale = None
+        if record is not None:
+            signs.append(small("on an arrow: norm of the gradient that flows back", GRADIENT))
+            outputs = [x for b in passes.structure.blocks if b.kind != "loss" for x in b.outputs]
+            folded_too = [*filter(None, sizes), *(length(record.gradient(x)) for x in outputs)]
+            dtype = passes.model.named_state()[0][1].dtype
+            scale = None if canvas.blank else LogScale.covering(folded_too, dtype)
+        elif passes.has_example:
+            self.notes.append("Pass a target too, to see the gradient on the arrows.")
+        else:
+            self.notes.append("The shapes are for a trial input. Pass an example to see yours.")
+
+        for (_, corners, spot), size in zip(self.routes, sizes, strict=True):
+            colour, width = MUTED, 1.5
+            if size is not None:
+                canvas.text(canvas.gradient("", size, 11, digits=2), spot)
+                if scale is not None:
+                    colour, width = scale.colour(size), scale.width(size)
+            canvas.arrow(corners, color=colour, penwidth=f"{0.8 * width:.2f}")
+        return [colour_key(scale) if scale else [], signs]
+
+
+def _size(box: Box, label: Label) -> Point:
+    if box.kind == "sum":
+        return 26, 26
+    return label.width + 14, max(0.9 * label.height + 10, 20 if box.kind == "port" else 36)
+
+
+def _arrows(structure: Structure) -> list[Arrow]:
+    """The arrows between blocks, with those from the input and those to the output."""
+    between = [arrow for arrow in structure.arrows if arrow.source]
+    fed, used = {arrow.user for arrow in between}, {arrow.source for arrow in between}
+
+    def carries_input(arrow: Arrow) -> bool:
+        """As opposed to a mask, an index, a target, or the zeros that a state starts from."""
+        block = arrow.user
+        if block not in fed or any(x is block.skip for x in arrow.values):
+            return True
+        uses = [(node, i) for node, i in arrow.uses if role(node) != "lookup"]
+        return block.kind in ("dense", "reshape") and any(np.any(x.saved[i]) for x, i in uses)
+
+    data = [arrow for arrow in structure.arrows if not arrow.source and carries_input(arrow)]
+    last = [Arrow(block, _OUTPUT, []) for block in structure.blocks if block not in used]
+    return [replace(arrow, source=_INPUT) for arrow in data] + between + last
+
+
+def _to_open(boxes: list[Box], name: str | None) -> list[Box]:
+    """The box called `name`, or else the first of each kind of folded box."""
+    shown = [box for box in boxes if box.parts and box.kind != "gap"]
+    if name is None:
+        kinds = {(box.title, *(x.title for x in box.parts)): box for box in reversed(shown)}
+        return [box for box in shown if box in kinds.values()]
+    folded = shown + [x for box in boxes if box.kind == "gap" for x in box.parts if x.parts]
+    if not (found := [box for box in folded if box.name == name]):
+        names = listed(repr(box.name) for box in folded) or "none"
+        raise ValueError(f"no folded box is called {name!r}. The folded boxes are: {names}")
+    return found

@@ -1,0 +1,181 @@
+"""From a network's blocks to few enough boxes for a slide.
+
+A loop over time becomes one box, and so do copies that stand side by side, as heads do. So does
+each repeat of a run of boxes. The boxes that they hold are kept as their `parts`.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+from itertools import takewhile
+
+from ...structure import Arrow, Block, Structure
+from ...structure.recurrence import Recurrence
+from ...support.text import counted, listed
+from .boxes import Box, blocks_in, describe, shapes_text, weights_lines
+
+_LONGEST_REPEAT = 40  # boxes
+_MOST_REPEATS, _MOST_STEPS, _MOST_BOXES = 5, 12, 40  # past these, the middle is left out
+
+
+class Folder:
+    def __init__(self, structure: Structure, arrows: list[Arrow]) -> None:
+        self.structure = structure
+        self.modules = dict(structure.model.named_modules()) if structure.model else {}
+        self.sources: dict[Block, list[Block]] = defaultdict(list)
+        self.users: dict[Block, list[Block]] = defaultdict(list)
+        for arrow in arrows:
+            if arrow.source is not None:
+                self.sources[arrow.user].append(arrow.source)
+                self.users[arrow.source].append(arrow.user)
+
+    def fold(self, first: Box, last: Box) -> list[Box]:
+        """The whole network, between the boxes for its input and its output."""
+        loops = [self._loop(loop) for loop in self.structure.recurrences]
+        taken = set(blocks_in([*loops, last]))
+        rest = self._boxes([block for block in self.structure.blocks if block not in taken])
+        boxes = self._join_copies(self._in_order([first, *rest, *loops, last]))
+        return _ends(self._fold_repeats(boxes), _MOST_BOXES)
+
+    def _boxes(self, blocks: list[Block]) -> list[Box]:
+        """A box for each block. It takes in the activation after it, or the rest of its module."""
+        calls: dict[Hashable, list[Block]] = defaultdict(list)
+        for block in blocks:
+            is_innermost = block.module is not None and not block.module.named_modules()[1:]
+            is_part = is_innermost and block.module is not self.structure.model
+            calls[block.nodes[-1].call if is_part else None].append(block)
+        whole = [x for call, x in calls.items() if call and sum(bool(b.parameters) for b in x) <= 1]
+        group_of = {block: [block] for block in blocks} | {b: x for x in whole for b in x}
+        in_whole = {block for group in whole for block in group}
+        for block in blocks:
+            if block.kind == "activation" and block not in in_whole and self.sources[block]:
+                source = self.sources[block][0]
+                if source in group_of and source.parameters and len(self.users[source]) == 1:
+                    group_of[block] = group_of[source]
+                    group_of[block].append(block)
+        groups = [group for block, group in group_of.items() if block is group[-1]]
+        return [describe(group, self.structure, group[0] in in_whole) for group in groups]
+
+    def _loop(self, loop: Recurrence) -> Box:
+        steps = [Box("step", f"t = {t}", blocks) for t, blocks in enumerate(loop.steps, 1)]
+        typical = steps[min(1, len(steps) - 1)]  # the first step has no step before it
+        inside = self._join_copies(self._boxes(typical.blocks))
+        typical.parts = inside if inside[1:] else []
+        module = self._holding("loop", self._boxes(loop.blocks[:1]) + inside, is_part_too=True)
+        box = Box("recurrent", module.title, loop.blocks, module.name)
+        box.details = [counted(len(steps), "step"), *weights_lines(box.parameters)]
+        box.shape, box.parts = self._leaving(loop.blocks), _ends(steps, _MOST_STEPS)
+        if len(inside) == 1 and (dense := typical.blocks[0].dense) is not None:
+            box.name = listed(self.structure.parameters[p] for p in box.parameters)
+            box.details.append(dense.activation)
+        return box
+
+    def _holding(self, title: str, parts: list[Box], is_part_too: bool = False) -> Box:
+        """A box around `parts`, named after the module that holds them, or after their paths."""
+        names = list(dict.fromkeys(part.name for part in parts if part.parameters))
+        levels = zip(*(name.split(".") for name in names), strict=False)
+        name = ".".join(level[0] for level in takewhile(lambda x: len(set(x)) == 1, levels))
+        if name and name in self.modules and (names[1:] or is_part_too):
+            title = type(self.modules[name]).__name__
+        elif not name:
+            name = listed(names, 4)
+        elif names[1:] and not name[-1].isdigit():  # items of one list, as in layers.4-6
+            name = f"{names[0]}-{names[-1].removeprefix(f'{name}.')}"
+        blocks = blocks_in(parts)
+        return Box("repeat", title, blocks, name, shape=self._leaving(blocks), parts=parts)
+
+    def _leaving(self, blocks: list[Block]) -> str:
+        inside, block_of = set(blocks), self.structure.block_of
+        outputs = {x: self.structure.users[x] for block in blocks for x in block.outputs}
+        return shapes_text(
+            x for x, users in outputs.items() if not users or {*map(block_of.get, users)} - inside
+        )
+
+    def _in_order(self, boxes: list[Box]) -> list[Box]:
+        box_of = {block: box for box in boxes for block in box.blocks}
+        order: dict[Box, None] = {}
+        met: set[Box] = set()
+
+        def place(box: Box) -> None:
+            if box not in met:
+                met.add(box)
+                for source in (x for block in box.blocks for x in self.sources[block]):
+                    place(box_of[source])
+                order[box] = None
+
+        position = {block: i for i, block in enumerate(self.structure.blocks)}
+        for box in sorted(boxes, key=lambda box: position.get(box.blocks[0], math.inf)):
+            place(box)
+        return list(order)
+
+    def _join_copies(self, boxes: list[Box]) -> list[Box]:
+        """Copies do the same to the same input, and their names differ only in a number."""
+        copies: dict[Hashable, list[Box]] = {}
+        first_copy: dict[Block, Box] = {}
+        for box in boxes:
+            sources = frozenset(first_copy.get(x) for b in box.blocks for x in self.sources[b])
+            group = copies.setdefault((box.form, _any_number(box.name), sources), [])
+            group.append(box)
+            first_copy.update(dict.fromkeys(box.blocks, group[0]))
+        joined = []
+        for first, *others in copies.values():
+            if others:
+                is_shared = all(x.name == first.name for x in others)
+                first = replace(
+                    first,
+                    title=f"{first.title} ×{len(others) + 1}",
+                    name=first.name if is_shared else _any_number(first.name),
+                    blocks=blocks_in([first, *others]),
+                )
+            joined.append(first)
+        return joined
+
+    def _fold_repeats(self, boxes: list[Box]) -> list[Box]:
+        index = {block: i for i, box in enumerate(boxes) for block in box.blocks}
+        sources = [{index[x] for b in box.blocks for x in self.sources[b]} for box in boxes]
+        last_use = [max(index[x] for b in box.blocks for x in [b, *self.users[b]]) for box in boxes]
+
+        def form(start: int, n: int) -> object:
+            """Of a run of `n` boxes, with its wiring. None unless only its last box leads out."""
+            end = start + n
+            if end > len(boxes) or any(use >= end for use in last_use[start : end - 1]):
+                return None
+            wiring = [{max(j - start, -2) for j in fed_by} for fed_by in sources[start:end]]
+            return [box.form for box in boxes[start:end]], wiring
+
+        def repeats(start: int, n: int) -> int:
+            first, k = form(start, n), 1
+            while first is not None and form(start + k * n, n) == first:
+                k += 1
+            return k
+
+        folded, start = [], 0
+        while start < len(boxes):
+            counts = {n: repeats(start, n) for n in range(1, _LONGEST_REPEAT + 1)}
+            n = max(counts, key=lambda n: (counts[n] - 1) * n)  # the one that saves most boxes
+            k = counts[n]
+            if (k - 1) * n < 3:
+                n = k = 1
+            runs = [boxes[i : i + n] for i in range(start, start + k * n, n)]
+            units = [self._holding("block", run) if n > 1 else run[0] for run in runs]
+            folded += _ends(units, _MOST_REPEATS)
+            start += k * n
+        return folded
+
+
+def _any_number(name: str) -> str:
+    return re.sub(r"(?<=\.)\d+(?=\.|$)", "*", name)
+
+
+def _ends(boxes: list[Box], most: int) -> list[Box]:
+    """The boxes, or if there are too many, the first and last few with a gap between them."""
+    if len(boxes) <= most:
+        return boxes
+    keep = (most - 1) // 2
+    middle = boxes[keep:-keep]
+    gap = Box("gap", "…", blocks_in(middle), details=[f"{len(middle):,} more"], parts=middle)
+    return [*boxes[:keep], gap, *boxes[-keep:]]
