@@ -115,7 +115,7 @@ def _gather_the_rest(finder: DenseFinder, block_of: dict[Value, Block]) -> None:
     """Give a block to each op that has none."""
     users, loss = finder.users, Block("loss", [])
     rest: dict[Value, None] = {}
-    ends_in_loss = finder.nodes[-1].size == 1 and bool(finder.weighted)
+    ends_in_loss = bool(finder.weighted) and finder.nodes[-1].size == 1
     ops = [node for node in finder.nodes if node.inputs and node not in block_of]
     for node in ops:
         in_layer = node.call and type(node.module).declaration.kind  # as a cast of its input is
