@@ -52,7 +52,7 @@ SECTIONS = {
     ],
     "[Compiling](performance.md)": ["tg.jit", "tg.compiler.CompileError"],
     "[Pictures](graphs.md)": [
-        *within("tg", "draw walkthrough plot_regions plot_weights"),
+        *within("tg", "draw walkthrough plot_regions plot_weights plot_attention"),
         *within("tg.viz", f"{PLOTS} Diagram Plot set_svg_renderer"),
     ],
     "[Explaining](gradients.md) and [checking](checking.md)": within(

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from .training import one_versus_all as one_versus_all
     from .training import train_perceptron as train_perceptron
     from .viz.draw import draw as draw
+    from .viz.plots import plot_attention as plot_attention
     from .viz.plots import plot_regions as plot_regions
     from .viz.plots import plot_weights as plot_weights
     from .viz.walkthrough import walkthrough as walkthrough
@@ -51,6 +52,7 @@ _TOOLS = {
     "one_versus_all": "training",
     "train_perceptron": "training",
     "draw": "viz.draw",
+    "plot_attention": "viz.plots",
     "plot_regions": "viz.plots",
     "plot_weights": "viz.plots",
     "walkthrough": "viz.walkthrough",

@@ -1,4 +1,4 @@
-"""Tables of numbers as pictures: example images and first-layer weights."""
+"""Tables of numbers as pictures: example images, weights, filters and attention."""
 
 from __future__ import annotations
 
@@ -11,14 +11,17 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .. import nn
 from ..support.arguments import whole_size
+from ..support.text import listed
 from ..training.data_checks import Array, as_array
-from .axes import finished, label, panels, set_heading
+from .axes import finished, label, panels, set_heading, short_names
+from .network.run import Run, run
 from .picture import Plot
-from .style import ALARM, FAINT, INK, NEGATIVE, PAPER, POSITIVE
+from .style import ALARM, FAINT, INK, NEGATIVE, PAPER, POSITIVE, plot_text
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, PAPER, POSITIVE])
+_SIGNED = _SIGNED.with_extremes(bad=FAINT)  # the lines between a filter's channels
+_SHARES = LinearSegmentedColormap.from_list("shares", [PAPER, POSITIVE, INK])
 _SMALLEST_IMAGE = 64  # 16 or 36 inputs are more often a table's columns than a square of pixels
 _MOST_NAMED = 30  # the most rows or columns that get a label each
 
@@ -48,8 +51,10 @@ def plot_images(
 
 
 def plot_weights(
-    model: nn.Module,
+    model: Any,
+    example: Any = None,
     *,
+    layer: str | None = None,
     shape: tuple[int, ...] | None = None,
     labels: Sequence[Any] | None = None,
     features: Sequence[Any] | None = None,
@@ -59,19 +64,26 @@ def plot_weights(
 ) -> Plot:
     """What each unit of the first layer looks for. Blue weights excite it, and orange inhibit it.
 
-    Each unit's weights are one image if `shape` is given, or if the inputs are a square of 64 or
-    more. Otherwise they are one row of a table. `labels` names the units, `features` the inputs.
+    A filter is an image, with its channels side by side. So are a unit's weights if `shape` is
+    given, or if the inputs are a square of 64 or more. Otherwise they are one row of a table.
+    `labels` names the units, `features` the inputs, and `layer` another layer, as in "layers.2".
+    `example`, an input or a loss, shows which layer is first if a trial input cannot.
     """
-    weights, own_labels = _first_weights(model)
-    n_units, n_in = weights.shape
+    weights, noun = _by_unit(run(model, example), layer)
+    weights = as_array(weights, "the layer's weight")
+    n_units, n_in = len(weights), weights[0].size
     for name, given, n in [("labels", labels, n_units), ("features", features, n_in)]:
         if given is not None and len(given) != n:
-            raise ValueError(f"{name} has {len(given)} entries, but the first layer needs {n}")
-    weights, labels = weights[:most], list(own_labels if labels is None else labels)[:most]
+            raise ValueError(f"{name} has {len(given)} entries, but the layer needs {n}")
+    labels = [f"{noun} {i}" for i in range(n_units)] if labels is None else labels
+    weights, labels = weights[:most], list(labels)[:most]
     limit = float(np.abs(weights).max()) or 1.0
     colours: dict[str, Any] = {"cmap": _SIGNED, "vmin": -limit, "vmax": limit}
     is_square = n_in >= _SMALLEST_IMAGE and math.isqrt(n_in) ** 2 == n_in
-    if shape is not None or (is_square and features is None):
+    if shape is None and weights.ndim > 2:
+        tiles = np.array([_side_by_side(x.reshape(-1, *x.shape[-2:])) for x in weights])
+        figure, drawn = _tiled(tiles, labels, None, columns, **colours)
+    elif shape is not None or (is_square and features is None):
         tiles = _folded(weights, shape)
         if tiles.ndim != 3:
             raise ValueError(f"shape must be (rows, columns), not {shape}")
@@ -81,37 +93,104 @@ def plot_weights(
         figure, (axes,) = panels(1, size)
         drawn = axes.imshow(weights, aspect="auto", interpolation="none", **colours)
         axes.set_yticks(range(len(weights)), [label(name, 20) for name in labels])
-        axes.set_xlabel("input")
+        axes.set_xlabel("column" if noun == "row" else "input")
         _name_ticks(axes.xaxis, n_in, features)
+    _add_colour_bar(figure, drawn, "weight")
+    return finished(figure, _with_count(title, len(weights), n_units, f"{noun}s"))
+
+
+def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
+    """A layer's weights with a unit or a filter along the first axis, and which of these it is."""
+    paths = {p: path for path, p in passes.model.named_weights()}
+    wanted = [p for p in paths if layer is None or f"{paths[p]}.".startswith(f"{layer}.")]
+    if not wanted:
+        asked = "Layer or other weights" if layer is None else f"layer {layer!r}"
+        raise ValueError(f"this model has no {asked}. Its weights: {listed(paths.values(), 12)}")
+    blocks = [x for x in passes.structure.blocks if set(x.parameters) & set(wanted)]
+    for block in (x for x in blocks if x.kind != "lookup"):
+        tensors = [p for p in block.parameters if p.ndim > 1 and p in wanted]
+        if block.dense is not None and all(p.ndim == 2 for p in tensors):
+            sites = [calls[0] for calls in block.dense.units]
+            parts = [site.by_unit([x.saved[i] for x, i in site.products]) for site in sites]
+            if rows := [part for part in parts if part is not None]:
+                return np.vstack(rows), "unit"
+        if tensors:
+            wanted = tensors
+            break
+    # How these are used is not known, so they are shown as they are stored.
+    weights = np.atleast_2d(next((p for p in wanted if p.ndim > 1), wanted[0]).raw)
+    if weights.ndim == 2:
+        return weights, "row"
+    if weights.shape[-2] != weights.shape[-1] and weights.shape[0] == weights.shape[1]:
+        is_declared = any(x.kind == "convolution" for x in blocks)
+        if not is_declared:  # the square comes first, as in (5, 5, channels, filters)
+            weights = np.moveaxis(weights.T, (-1, -2), (-2, -1))
+    return weights, "filter"
+
+
+def _side_by_side(images: Array) -> Array:
+    """One image made of several, with a line of nan between them."""
+    across = math.ceil(math.sqrt(len(images)))
+    padded = np.pad(images, [(0, -len(images) % across), (0, 1), (0, 1)], constant_values=np.nan)
+    return np.vstack([np.hstack(row) for row in np.split(padded, len(padded) // across)])[:-1, :-1]
+
+
+def plot_attention(
+    model: Any,
+    example: Any,
+    *,
+    labels: Sequence[Any] | None = None,
+    most: int = 16,
+    title: str | None = None,
+) -> Plot:
+    """A heat map for each head of each attention: row i is what step i takes from each step.
+
+    `example` is an input, or a loss that is already computed. Of a batch, the first is shown.
+    `labels` names its steps, as the letters of a word do.
+    """
+    passes = run(model, example)
+    is_batch = passes.input_shape is None or len(passes.input_shape) > 1
+    maps, across = [], 1
+    for block in passes.structure.blocks:
+        for weights in block.attention_weights:
+            first = weights.raw[0] if is_batch and weights.ndim > 2 else weights.raw
+            heads = first.reshape(-1, *first.shape[-2:])
+            across = max(across, len(heads))
+            for i, head in enumerate(heads):
+                maps.append((f"{block.name}, head {i}" if heads[1:].size else block.name, head))
+    if not maps:
+        raise ValueError("this model has no attention: no weights that add up to 1 mix its steps")
+    if labels is not None and len(labels) != maps[0][1].shape[1]:
+        raise ValueError(f"labels has {len(labels)} entries for {maps[0][1].shape[1]} steps")
+    side = float(np.clip(0.14 * maps[0][1].shape[1], 2.2, 4.2))
+    figure, all_axes = panels(len(maps[:most]), (side, side + 0.45), across if across > 1 else 4)
+    for axes, (name, head) in zip(all_axes, maps, strict=False):
+        drawn = axes.imshow(head, cmap=_SHARES, vmin=0, vmax=1, interpolation="none")
+        axes.spines[:].set_visible(True)
+        set_heading(axes, name, size=9)
+        for axis, n in [(axes.yaxis, head.shape[0]), (axes.xaxis, head.shape[1])]:
+            if labels is not None and len(labels) == n:
+                _name_ticks(axis, n, labels)
+            else:
+                axis.set_major_locator(MaxNLocator(5, integer=True))
+    figure.supxlabel("key: the step that is looked at", size=10)
+    figure.supylabel("query: the step that looks", size=10)
+    _add_colour_bar(figure, drawn, "attention weight")
+    return finished(figure, _with_count(title, len(all_axes), len(maps), "heads"))
+
+
+def _add_colour_bar(figure: Figure, drawn: Any, name: str) -> None:
     figure.set_figwidth(figure.get_figwidth() + 0.8)
     thinness = figure.get_figheight() / 0.15  # a bar of the same width in any figure
-    bar = figure.colorbar(drawn, ax=figure.axes, label="weight", aspect=thinness, pad=0.02)
+    bar = figure.colorbar(drawn, ax=figure.axes, label=name, aspect=thinness, pad=0.02)
     bar.ax.tick_params(labelsize=8)
-    return finished(figure, _with_count(title, len(weights), n_units, "units"))
-
-
-def _first_weights(model: nn.Module) -> tuple[Array, list[str]]:
-    """The first layer's weights with a row for each unit, and the units' names."""
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"plot_weights takes a model, not {type(model).__name__}")
-    holders = [m for _, m in model.named_modules() if isinstance(m, nn.Layer | nn.Perceptron)]
-    if not holders:
-        raise ValueError(
-            "this model has no Layer or Perceptron, so it is not known which way its weights run. "
-            "Pass a matrix with a row for each unit to viz.plots.plot_images"
-        )
-    first = holders[0]
-    side_by_side = [m for m in holders if type(m) is nn.Perceptron and m.n_in == first.n_in]
-    rows = [m.weight.raw for m in (side_by_side if first in side_by_side else [first])]
-    weights = as_array(np.vstack(rows), "the first layer's weight")
-    return weights, [f"unit {i}" for i in range(len(weights))]
 
 
 def _name_ticks(axis: Any, n: int, names: Sequence[Any] | None) -> None:
     if n > _MOST_NAMED:
         axis.set_major_locator(MaxNLocator(integer=True))
         return
-    texts = [label(name, 20) for name in (range(n) if names is None else names)]
+    texts = [plot_text(name) for name in short_names(range(n) if names is None else names)]
     slanted = axis.axis_name == "x" and max(map(len, texts)) > 3
     style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axis.set_ticks(range(n), texts, **style)

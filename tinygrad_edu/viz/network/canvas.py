@@ -22,8 +22,8 @@ class Canvas:
 
     def __init__(self, digits: int | None, font_size: float, blank: bool) -> None:
         self.digits, self.blank = digits, blank
-        self._text_scale = font_size / TEXT_SIZE
-        self._scale = self._text_scale * max(1, (3 + (digits or 3)) / 6)
+        self.text_scale = font_size / TEXT_SIZE
+        self._scale = self.text_scale * max(1, (3 + (digits or 3)) / 6)
         self._names = (f"t{n}" for n in count(1))
         self.dot = graphviz.Graph("network")
         self.dot.attr(
@@ -31,7 +31,7 @@ class Canvas:
             pad="0.2", bgcolor=style.PAPER, fontname=style.FONT, tooltip=" ",
         )  # fmt: skip
         self.dot.attr("node", fontname=style.FONT, pin="true", tooltip=" ")
-        self.dot.attr("edge", tooltip=" ", arrowsize=f"{0.6 * self._text_scale:.2f}")
+        self.dot.attr("edge", tooltip=" ", arrowsize=f"{0.6 * self.text_scale:.2f}")
 
     def given(self, x: float, digits: int = 3) -> str:
         """A weight or an input. The user's choice of digits comes before `digits`."""
@@ -53,7 +53,7 @@ class Canvas:
             look |= {"width": width, "height": height, "fixedsize": "shape"}
         html = re.sub(
             r'(?:(?<=point-size=")|(?<=width=")|(?<=height="))[\d.]+',
-            lambda points: str(max(1, round(float(points[0]) * self._text_scale))),
+            lambda points: str(max(1, round(float(points[0]) * self.text_scale))),
             label.html,
         )
         name, (x, y) = name or next(self._names), at

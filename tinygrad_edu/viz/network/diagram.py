@@ -31,6 +31,7 @@ _FILLS = {
 }  # fmt: skip
 _INPUT, _OUTPUT = Block("input", []), Block("output", [])  # they stand for the world outside
 _BAR, _RISE = 22, 32  # points: the height of a bar beside the time steps, and its distance
+_WIDEST = 1300  # points
 _MOST_LISTED = 40
 
 
@@ -104,7 +105,7 @@ class BlockDiagram:
         links = links_among(boxes, self.arrows, lambda arrow, block: None)
         columns = in_columns(boxes, links)
         widths = [max(_size(box, self._label(box))[0] for box in column) for column in columns]
-        for row in wrapped(columns, links, widths):
+        for row in wrapped(columns, links, widths, _WIDEST / self.canvas.text_scale):
             links = links_among(row, self.arrows, port)
             self._row(in_columns(row, links), links)
 
@@ -192,7 +193,7 @@ class BlockDiagram:
 def _size(box: Box, label: Label) -> Point:
     if box.kind == "sum":
         return 26, 26
-    return label.width + 14, max(0.9 * label.height + 10, 20 if box.kind == "port" else 36)
+    return label.width + 17, max(0.9 * label.height + 13, 20 if box.kind == "port" else 36)
 
 
 def _arrows(structure: Structure) -> list[Arrow]:

@@ -54,7 +54,8 @@ class Folder:
         for block in blocks:
             if block.kind == "activation" and block not in in_whole and self.sources[block]:
                 source = self.sources[block][0]
-                if source in group_of and source.parameters and len(self.users[source]) == 1:
+                is_layer = source in group_of and source.parameters and source.kind != "code"
+                if is_layer and len(self.users[source]) == 1:
                     group_of[block] = group_of[source]
                     group_of[block].append(block)
         groups = [group for block, group in group_of.items() if block is group[-1]]

@@ -40,7 +40,10 @@ def folded(columns: list[Column]) -> list[Column]:
     return [*columns[:keep], gap, replace(columns[-keep], weights=None), *columns[1 - keep :]]
 
 
-def place_columns(columns: list[Column], most_circles: int, examples: int) -> list[Place]:
+def place_columns(
+    columns: list[Column], most_circles: int, examples: int, text_scale: float
+) -> list[Place]:
+    """Larger text takes up the slack between the columns, before the picture grows."""
     fits = [x.units <= most_circles and x.kind != "gap" for x in columns]
     wired = [x.weights is not None and fits[i] and fits[i - 1] for i, x in enumerate(columns)]
     roomy = len(columns) <= _ROOMY_COLUMNS
@@ -64,8 +67,10 @@ def place_columns(columns: list[Column], most_circles: int, examples: int) -> li
             place = Place(0, list(np.linspace(0.4, -0.4, 6) * height), 0, height, False, False)
         if places:
             blocks = (not place.radius) + (not places[-1].radius)
-            gap = 280 if numbered[i] else 210 + 15 * blocks if roomy else 135 + 30 * blocks
-            gap -= 80 * (numbered[i] and column.units * columns[i - 1].units == 1)
+            tight = 210 if numbered[i] else 135 + 30 * blocks
+            loose = 280 if numbered[i] else 210 + 15 * blocks if roomy else tight
+            gap = max(tight, loose / text_scale)
+            gap = 200 if numbered[i] and column.units * columns[i - 1].units == 1 else gap
             tallest = max(place.height, places[-1].height) if roomy and wired[i] else 0
             place.x = places[-1].x + max(gap, min(tallest / 2, 380))
         places.append(place)

@@ -33,7 +33,7 @@ class MlpPicture:
         self.passes, self.canvas = passes, canvas
         self.columns = folded(read_columns(passes))
         self.examples = 0 if (outputs := self.columns[-1].outputs) is None else len(outputs)
-        self.places = place_columns(self.columns, most_circles, self.examples)
+        self.places = place_columns(self.columns, most_circles, self.examples, canvas.text_scale)
         self.has_gradients = any(x.grad_size is not None for x in self.columns)
         if edges == "gradients" and not self.has_gradients:
             raise ValueError("there are no gradients yet: call backward(), or pass a target")

@@ -13,7 +13,6 @@ from .boxes import Box
 from .canvas import Point
 
 GAP = 54  # points between columns, which is room for a number
-WIDEST = 1300
 _LANE = 24  # between the arrows that pass over boxes
 _SPACE = 14  # between the boxes of a column
 
@@ -48,7 +47,7 @@ def links_among(
 
 def in_columns(boxes: list[Box], links: list[Link]) -> list[list[Box]]:
     """Each of the ordered boxes stands one column after the last that feeds it."""
-    before = [x.source for x in links if x.source.kind == "port"]
+    before = [x.source for x in reversed(links) if x.source.kind == "port"]
     after = [x.user for x in links if x.user.kind == "port"]
     column: dict[Box, int] = {}
     for box in [*before, *boxes, *after]:
@@ -64,22 +63,24 @@ def in_columns(boxes: list[Box], links: list[Link]) -> list[list[Box]]:
     return [columns[n] for n in sorted(columns)]
 
 
-def wrapped(columns: list[list[Box]], links: list[Link], widths: list[float]) -> list[list[Box]]:
+def wrapped(
+    columns: list[list[Box]], links: list[Link], widths: list[float], widest: float
+) -> list[list[Box]]:
     """Rows of about equal width that fit the page, cut where the fewest arrows cross."""
     ends = list(accumulate(width + GAP for width in widths))
-    n_rows = math.ceil((ends[-1] - GAP) / WIDEST)
+    n_rows = math.ceil((ends[-1] - GAP) / widest)
     if n_rows <= 1 or len(columns) < 2:
         return [[box for column in columns for box in column]]
 
     def cost(cut: int) -> float:
         left = {box for column in columns[:cut] for box in column}
         crossing = {x.source for x in links if x.source in left and x.user not in left}
-        too_wide = ends[cut - 1] > WIDEST
-        return len(crossing) + 4 * abs(ends[cut - 1] - ends[-1] / n_rows) / WIDEST + 9 * too_wide
+        too_wide = ends[cut - 1] > widest
+        return len(crossing) + 4 * abs(ends[cut - 1] - ends[-1] / n_rows) / widest + 9 * too_wide
 
     cut = min(range(1, len(columns)), key=cost)
     first = [box for column in columns[:cut] for box in column]
-    return [first, *wrapped(columns[cut:], links, widths[cut:])]
+    return [first, *wrapped(columns[cut:], links, widths[cut:], widest)]
 
 
 class Row:
@@ -95,9 +96,10 @@ class Row:
         self.bottom, self.right = self.top - max(heights), -float(GAP)
         self.centres: dict[Box, Point] = {}
         self.sizes: dict[Box, Point] = {}
-        for column, height in zip(columns, heights, strict=True):
+        for n, (column, height) in enumerate(zip(columns, heights, strict=True)):
             width, y = max(sizes[box][0] for box in column), (self.top + self.bottom + height) / 2
-            self.right += GAP + width
+            forks = n > 0 and len(column) + len(columns[n - 1]) > 2
+            self.right += GAP + 10 * forks + width
             for box in column:
                 self.centres[box] = self.right - width / 2, y - sizes[box][1] / 2
                 self.sizes[box] = width, sizes[box][1]
@@ -115,7 +117,7 @@ class Row:
             way_in = from_above if is_on_top else [(join, y), (join, y1), (end, y1)]
             return [(start, y0), (fork, y0), (fork, y), *way_in], ((start + x1) / 2, y + 10)
         if self.column_of[link.source][1:] and not self.column_of[link.user][1:]:
-            return [(start, y0), (join, y0), (join, y1), (end, y1)], (middle - 7, y0 + 10)
+            return [(start, y0), (join, y0), (join, y1), (end, y1)], (middle - 5, y0 + 10)
         if self.column_of[link.user][1:] and not self.column_of[link.source][1:]:
             return [(start, y0), (fork, y0), (fork, y1), (end, y1)], (middle + 3, y1 + 10)
         return [(start, y0), (end, y1)], (middle + 1, (y0 + y1) / 2 + 10)

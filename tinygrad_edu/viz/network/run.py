@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ... import nn
+from ...analysis.flow.stops import without_rounding
 from ...engine import ops
 from ...engine.arrays import Data
 from ...engine.graph import nodes_of
@@ -77,7 +78,7 @@ def run(model: Any, example: Any = None, target: Any = None, loss: Loss = None) 
 
 
 def _from_loss(model: nn.Module, loss: Value, name: str, shape: tuple[int, ...] | None) -> Run:
-    record = BackwardPass(loss)
+    record = without_rounding(loss)
     if not {p for _, p in model.named_state()}.intersection(record.nodes):
         raise ValueError("this loss was not computed from the model, or was made under no_grad()")
     structure = Structure(record.nodes, model)

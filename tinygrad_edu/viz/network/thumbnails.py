@@ -20,7 +20,7 @@ def thumbnail(box: Box, passes: Run) -> tuple[Label, str] | None:
     note = "A convolution shows its first filters, on the first channel: blue is positive."
     if block and box.kind == "convolution":
         for weights in (p for p in block.parameters if p.ndim == 4):
-            images = saved_numbers(block.nodes).get(weights, weights.raw)[:3, 0]
+            images = np.asarray(saved_numbers(block.nodes)[weights])[:3, 0]
     elif box.kind == "attention" and passes.has_example:
         note = "Attention shows its first head on the first example: a row for each query."
         for weights in [x for block in box.blocks for x in block.attention_weights][:1]:
