@@ -19,8 +19,9 @@ from .network.run import Run, run
 from .picture import Plot
 from .style import ALARM, FAINT, INK, NEGATIVE, PAPER, POSITIVE, plot_text
 
-_SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, PAPER, POSITIVE])
-_SIGNED = _SIGNED.with_extremes(bad=FAINT)  # the lines between a filter's channels
+_SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, PAPER, POSITIVE]).with_extremes(
+    bad=FAINT
+)
 _SHARES = LinearSegmentedColormap.from_list("shares", [PAPER, POSITIVE, INK])
 _SMALLEST_IMAGE = 64  # 16 or 36 inputs are more often a table's columns than a square of pixels
 _MOST_NAMED = 30  # the most rows or columns that get a label each
@@ -132,7 +133,8 @@ def _side_by_side(images: Array) -> Array:
     """One image made of several, with a line of nan between them."""
     across = math.ceil(math.sqrt(len(images)))
     padded = np.pad(images, [(0, -len(images) % across), (0, 1), (0, 1)], constant_values=np.nan)
-    return np.vstack([np.hstack(row) for row in np.split(padded, len(padded) // across)])[:-1, :-1]
+    rows = [list(padded[i : i + across]) for i in range(0, len(padded), across)]
+    return np.block(rows)[:-1, :-1]
 
 
 def plot_attention(
