@@ -1,10 +1,11 @@
-"""`jit`: a training step traced once and written out as NumPy.
+"""`jit`: a training step written out as NumPy.
 
-`tracing` records the step as Values, `vectorise` batches a scalar graph, `terms` simplifies,
-`emit` writes the source, and `watch` notices when any of it has gone out of date.
+`deferred` follows the user's function at every step, and `pure` runs it once. Either gives a
+`trace`. `plan` adds the backward pass and the update, as `terms`, and `emit` writes the source.
 """
 
-from .step import CompiledStep, is_library_code, jit
-from .tracing import CompileError
+from .program import CompiledStep
+from .step import is_library_code, jit
+from .trace import CompileError
 
 __all__ = ["CompileError", "CompiledStep", "is_library_code", "jit"]

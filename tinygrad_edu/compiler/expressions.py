@@ -1,34 +1,31 @@
-"""How each op is spelled in NumPy."""
+"""How each op is spelled in NumPy.
+
+An op's symbol or ufunc is used where it declares one, and a few ops have a spelling in the table
+at the end. Any other op is a call of its own forward function.
+"""
 
 from __future__ import annotations
 
 import keyword
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine import ops
-from ..engine.arrays import Params
 from ..engine.op import Op
 from ..engine.ops.layout import key_text, whole_numbers
-from ..engine.ops.reductions import axes_of, count
-from .terms import Term, copy
-from .tracing import CompileError
+from .rewrites import copy
+from .terms import Term
+from .trace import CompileError
 
 COMPARISON, SUM, PRODUCT, NEGATIVE, POWER, ATOM = range(6)
 
-INFIX = {
-    ops.add: ("+", SUM), ops.sub: ("-", SUM), ops.mul: ("*", PRODUCT), ops.div: ("/", PRODUCT),
-    ops.power: ("**", POWER), ops.matmul: ("@", PRODUCT),
-    ops.less: ("<", COMPARISON), ops.less_equal: ("<=", COMPARISON),
-    ops.greater: (">", COMPARISON), ops.greater_equal: (">=", COMPARISON),
-    ops.equal: ("==", COMPARISON), ops.not_equal: ("!=", COMPARISON),
-}  # fmt: skip
-_LONGEST_DOT = 4096  # past this, the pairwise adding of .sum() is worth its time
+_BINDING = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "@": PRODUCT, "**": POWER}
+_BINDING |= dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], COMPARISON)
 _RESERVED = {"np", "step", "float", "bool", "True", "False", "None", "__debug__"}
 
 
@@ -68,12 +65,8 @@ class Scope:
         return self._named[key]
 
 
-def takes_out(term: Term) -> bool:
-    """Whether NumPy can write this term into an array that is already there."""
-    op = term.op
-    if op is None or op.kind == "custom":
-        return False
-    return op is ops.relu or op.ufunc is not None
+def is_infix(op: Op) -> bool:
+    return op.symbol in _BINDING and op.kind != "custom"
 
 
 def literal(x: Any) -> Code:
@@ -83,128 +76,97 @@ def literal(x: Any) -> Code:
     return Code(re.sub("inf|nan", r"np.\g<0>", text), NEGATIVE if text[0] == "-" else ATOM)
 
 
-def spelled(term: Term, args: Sequence[Code], scope: Scope, out: str = "") -> Code:
-    """`term` as an expression of `args`, written into the array named `out` if there is one."""
+def spelled(term: Term, args: Sequence[Code], scope: Scope) -> Code:
+    """`term` as an expression of `args`."""
     op = term.op
     assert op is not None
     # Whole numbers read better as 2 than 2.0, but only beside floats do they mean the same.
     beside_floats = any(not x.is_constant and x.dtype.kind == "f" for x in term.args)
-    if not (beside_floats and op in INFIX):
+    if not (beside_floats and is_infix(op)):
         args = [
             Code(f"{code.text}.0", code.binding) if re.fullmatch(r"-?\d+", code.text) else code
             for code in args
         ]
-    if op is ops.relu:
-        into = f", out={out}" if out else ""
-        return _as_float(term, Code(f"np.maximum({args[0].text}, 0.0{into})"))
-    if out:
-        return Code(
-            f"np.{(op.ufunc or op.forward).__name__}({', '.join(x.text for x in args)}, out={out})"
-        )
-    if op is ops.identity:
-        return args[0]
-    if not term.shape and _is_safe_on_floats(term):
-        return _operator(op, args)
-    return _as_float(term, _numpy(term, args, scope))
+    if op.kind == "custom":
+        return _call(term, args, scope)
+    on_arrays = any(x.shape for x in term.args)
+    if not on_arrays and (op is copy or _is_safe_on_floats(term)):
+        return args[0] if op is copy else _operator(op, args)
+
+    code = _SPELLINGS[op](term, args, scope) if op in _SPELLINGS else None
+    if code is None and on_arrays and is_infix(op):
+        code = _operator(op, args)
+    elif code is None and (function := op.ufunc or _numpy_function(op)) and not term.params:
+        code = Code(f"np.{function.__name__}({', '.join(x.text for x in args)})")
+    code = code or _call(term, args, scope)
+    # Scalars are Python's, as in the engine: NumPy's own would change the dtype of an array.
+    return code if term.shape else Code(f"{type(term.sample).__name__}({code.text})")
 
 
-def _as_float(term: Term, code: Code) -> Code:
-    """Scalars are Python's, as in the engine: NumPy's own would change the dtype of an array."""
-    if term.shape or (term.op is not None and term.op.kind == "custom"):
-        return code
-    return Code(f"{type(term.sample).__name__}({code.text})")
+def _numpy_function(op: Op) -> Any:
+    return op.forward if getattr(np, op.forward.__name__, None) is op.forward else None
 
 
 def _is_safe_on_floats(term: Term) -> bool:
     """Python's operators raise where NumPy's give inf or nan, but only / and ** can."""
-    if any(x.shape for x in term.args):
-        return False
-    if term.op in (ops.div, ops.power) and term.section != "update":  # which uses them eagerly too
-        return term.op is ops.div and bool(term.args[1].uniform)
-    return term.op is ops.neg or term.op in INFIX
+    assert term.op is not None
+    if term.op.symbol in ("/", "**") and term.section != "update":  # which uses them eagerly too
+        return term.op.symbol == "/" and bool(term.args[1].uniform)
+    return is_infix(term.op)
 
 
 def _operator(op: Op, args: Sequence[Code]) -> Code:
-    if op is ops.neg:
-        return Code(f"-{args[0].within(POWER)}", NEGATIVE)
-    sign, binding = INFIX[op]
+    if len(args) == 1:
+        return Code(f"{op.symbol}{args[0].within(POWER)}", NEGATIVE)
+    binding = _BINDING[op.symbol]
     left = args[0].within(binding + (binding in (POWER, COMPARISON)))
-    return Code(f"{left} {sign} {args[1].within(binding + 1)}", binding)
+    return Code(f"{left} {op.symbol} {args[1].within(binding + 1)}", binding)
 
 
-def _numpy(term: Term, args: Sequence[Code], scope: Scope) -> Code:
-    op, params, x = term.op, term.params, args[0].within(ATOM)
-    assert op is not None
-    texts = [arg.text for arg in args]
-    on_arrays = any(arg.shape for arg in term.args)
-    if op is ops.matmul and all(len(arg.shape) <= 2 for arg in term.args):
-        return Code(f"{x}.dot({texts[1]})")  # the same as @, and quicker to start
-    if on_arrays and (op in INFIX or op is ops.neg):
-        return _operator(op, args)
-    if op.ufunc is not None or op in (ops.where, ops.clip):
-        if op.kind != "custom":
-            return Code(f"np.{(op.ufunc or op.forward).__name__}({', '.join(texts)})")
-    elif op is ops.sigmoid:
-        return Code(f"1 / (1 + np.exp(-{args[0].within(POWER)}))", PRODUCT)
-    elif op is copy:
-        return Code(f"{x}.copy()")
-    elif op in (ops.stack, ops.concatenate):
-        return Code(f"np.{op.name}([{', '.join(texts)}], axis={int(params['axis'])})")
-    elif term.args[0].shape and (code := _array_method(term, args, scope)):
-        return code
-    return _call(term, texts, scope)
+def _method(text: Callable[[Term], str]) -> Callable[..., Code | None]:
+    """The spelling `x.something`, which needs `x` to be an array."""
+    return lambda term, args, scope: (
+        Code(f"{args[0].within(ATOM)}.{text(term)}") if term.args[0].shape else None
+    )
 
 
-def _array_method(term: Term, args: Sequence[Code], scope: Scope) -> Code | None:
-    op, params, source, x = term.op, term.params, term.args[0], args[0].within(ATOM)
-    if op is ops.transpose:
-        return Code(f"{x}.T" if params["axes"] == (1, 0) else f"{x}.transpose{params['axes']}")
-    if op is ops.reshape:
-        return Code(f"{x}.ravel()" if len(term.shape) == 1 else f"{x}.reshape({term.shape})")
-    if op is ops.astype:
-        return Code(f"{x}.astype(np.{term.dtype.name})")
-    if op is ops.broadcast_to:
-        return Code(f"np.broadcast_to({args[0].text}, {term.shape})")
-    if op is ops.index and _is_plain(params["key"]):
-        indices = [_index(t, code, scope) for t, code in zip(term.args[1:], args[1:], strict=True)]
-        if params["key"] == (ops.Slot.ARRAY,) and term.args[1].dtype.kind == "i":
-            return Code(f"{x}.take({indices[0]}, axis=0)")
-        return Code(f"{x}[{key_text(params['key'], indices)}]")
-    if op is ops.scatter and params["key"] == (ops.Slot.ARRAY,) and len(term.shape) == 1:
-        places = term.args[1]
-        simple = places.is_constant and places.dtype.kind == "i" and len(places.shape) == 1
-        if (
-            simple
-            and source.dtype == np.float64
-            and places.sample.size
-            and places.sample.min() >= 0
-        ):
-            return Code(f"np.bincount({args[1].text}, {args[0].text}, {term.shape[0]})")
-    if op in (ops.sum, ops.mean) and source.dtype.name in ("float32", "float64"):
-        total = _total(term, args[0], scope)
-        n = count(source.sample, params.get("axis"))
-        return Code(f"{total} / {n}", PRODUCT) if op is ops.mean else Code(total)
-    if op in (ops.max, ops.min):
-        return Code(f"{x}.{op.name}({_settings(params)})")
-    return None
+def _reduction(term: Term) -> str:
+    return f"{term.op}({', '.join(f'{key}={x}' for key, x in term.params.items())})"
 
 
-def _settings(params: Params) -> str:
-    return ", ".join(f"{key}={x}" for key, x in params.items())
+def _transposed(term: Term) -> str:
+    return "T" if term.params["axes"] == (1, 0) else f"transpose{term.params['axes']}"
 
 
-def _total(term: Term, x: Code, scope: Scope) -> str:
-    """A sum over one axis of a small matrix is a product with ones, in a third of the time."""
-    source, axis = term.args[0], term.params.get("axis")
-    axes, keepdims = axes_of(source.sample, axis), term.params.get("keepdims")
-    last = axes == (len(source.shape) - 1,)
-    n = count(source.sample, axis)
-    if len(source.shape) > 2 or n > _LONGEST_DOT or not (last or (axes == (0,) and not keepdims)):
-        return f"{x.within(ATOM)}.sum({_settings(term.params)})"
-    shape = (n, 1) if keepdims else (n,)
-    note = "a product with ones is a sum, and quicker than .sum()"
-    ones = scope.refer((shape, source.dtype), np.ones(shape, source.dtype), f"ones{n}", note)
-    return f"{x.within(ATOM)}.dot({ones})" if last else f"{ones}.dot({x.text})"
+def _product(term: Term, args: Sequence[Code], scope: Scope) -> Code | None:
+    if any(len(x.shape) > 2 for x in term.args):
+        return None
+    return Code(f"{args[0].within(ATOM)}.dot({args[1].text})")  # the same as @, and starts sooner
+
+
+def _joined(term: Term, args: Sequence[Code], scope: Scope) -> Code:
+    parts = ", ".join(x.text for x in args)
+    return Code(f"np.{term.op}([{parts}], axis={int(term.params['axis'])})")
+
+
+def _picked(term: Term, args: Sequence[Code], scope: Scope) -> Code | None:
+    key, x = term.params["key"], args[0].within(ATOM)
+    if not term.args[0].shape or not _is_plain(key):
+        return None
+    indices = [_index(t, code, scope) for t, code in zip(term.args[1:], args[1:], strict=True)]
+    if key == (ops.Slot.ARRAY,) and term.args[1].dtype.kind == "i":
+        return Code(f"{x}.take({indices[0]}, axis=0)")
+    return Code(f"{x}[{key_text(key, indices)}]")
+
+
+def _scattered(term: Term, args: Sequence[Code], scope: Scope) -> Code | None:
+    if term.params["key"] != (ops.Slot.ARRAY,) or len(term.shape) != 1 or term.dtype != np.float64:
+        return None
+    places = term.args[1]
+    is_list = places.is_constant and places.dtype.kind == "i" and len(places.shape) == 1
+    if not is_list or not places.sample.size or places.sample.min() < 0:
+        return None
+    return Code(f"np.bincount({args[1].text}, {args[0].text}, {term.shape[0]})")
 
 
 def _is_plain(key: tuple[Any, ...]) -> bool:
@@ -219,8 +181,8 @@ def _index(term: Term, code: Code, scope: Scope) -> str:
     return f"{check}({code.text})"
 
 
-def _call(term: Term, texts: list[str], scope: Scope) -> Code:
-    op = term.op
+def _call(term: Term, args: Sequence[Code], scope: Scope) -> Code:
+    op, texts = term.op, [x.text for x in args]
     assert op is not None
     if op.kind == "custom":
         run = partial(_run_custom, op, term.params, term.shape, term.dtype)
@@ -249,10 +211,24 @@ def _run_custom(op: Op, params: Any, shape: tuple[int, ...], dtype: Any, *inputs
     return out
 
 
+_SPELLINGS: dict[Op, Callable[..., Code | None]] = {
+    ops.relu: lambda term, args, _: Code(f"np.maximum({args[0].text}, 0.0)"),
+    ops.sigmoid: lambda term, args, _: Code(f"1 / (1 + np.exp(-{args[0].within(POWER)}))", PRODUCT),
+    ops.broadcast_to: lambda term, args, _: Code(f"np.broadcast_to({args[0].text}, {term.shape})"),
+    ops.reshape: _method(lambda x: "ravel()" if len(x.shape) == 1 else f"reshape({x.shape})"),
+    ops.astype: _method(lambda x: f"astype(np.{x.dtype.name})"),
+    ops.transpose: _method(_transposed),
+    copy: _method(lambda x: "copy()"),
+    **dict.fromkeys([ops.sum, ops.max, ops.min], _method(_reduction)),
+    **dict.fromkeys([ops.stack, ops.concatenate], _joined),
+    ops.matmul: _product,
+    ops.index: _picked,
+    ops.scatter: _scattered,
+}
+
 _NOTES = {
     "keep_zero": "keep_zero(g, x) is x, but 0 wherever g is 0, even if 0 * inf made it nan",
     "zero_safe_mul": "zero_safe_mul(w, x) is w * x, but 0 wherever w is 0, even if x is inf or nan",
     "class_indices": "refuses a label that is out of range",
-    "dropout_mask": "fresh noise at every step",
     "scatter": "puts gradients back where their elements were taken from",
 }

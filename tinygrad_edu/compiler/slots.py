@@ -1,39 +1,39 @@
-"""Where a compiled step finds the numbers that change between steps, and puts the new ones."""
+"""Where a program finds the numbers that are not simply handed to it, and puts the new ones.
+
+Each step has a list of `nodes` and a list of their `numbers`. A place is an index into both.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from ..engine.arrays import Data
-from ..engine.value import Value
 from ..nn import Optimizer
+
+Nodes: TypeAlias = Sequence[Any]
 
 
 class Slot(Protocol):
-    def get(self) -> Data: ...
-    def put(self, new: Data) -> None: ...
+    def get(self, nodes: Nodes, numbers: Sequence[Data]) -> Data: ...
+    def put(self, nodes: Nodes, new: Data) -> None: ...
 
 
 @dataclass
-class LeafSlot:
-    leaf: Value
+class ScalarsSlot:
+    """Many scalar leaves as one vector, or one as a float."""
 
-    def get(self) -> Data:
-        return self.leaf.raw
+    places: list[int]
 
-    def put(self, new: Data) -> None:
-        self.leaf.raw = new
+    def get(self, nodes: Nodes, numbers: Sequence[Data]) -> Data:
+        return np.array([numbers[i] for i in self.places], float)
 
-
-class TrainedArraySlot(LeafSlot):
-    """Changed in place. That is the array of `.data`, which no recorded graph shares."""
-
-    def get(self) -> Data:
-        array = self.leaf.raw
-        return array if array.flags.writeable else self.leaf.data
+    def put(self, nodes: Nodes, new: Data) -> None:
+        for place, number in zip(self.places, np.ravel(new).tolist(), strict=True):
+            nodes[place].raw = number
 
 
 @dataclass
@@ -41,37 +41,35 @@ class StateSlot:
     """One of the things that the optimiser remembers about a parameter. They all start at 0."""
 
     optimizer: Optimizer
-    leaf: Value
+    place: int
     key: str
     is_array: bool
 
-    def get(self) -> Data:
-        state = self.optimizer.state[self.leaf]
-        found = state.get(self.key, 0.0)
-        if self.is_array and not (
-            type(found) is np.ndarray
-            and found.dtype == self.leaf.raw.dtype
-            and found.flags.writeable
-        ):
-            found = state[self.key] = np.full(self.leaf.shape, found, self.leaf.dtype)
-        return found if self.is_array else float(found)
+    def get(self, nodes: Nodes, numbers: Sequence[Data]) -> Data:
+        state = self.optimizer.state[nodes[self.place]]
+        found, like = state.get(self.key, 0.0), numbers[self.place]
+        if not self.is_array:
+            return float(found)
+        if type(found) is not np.ndarray or found.dtype != like.dtype or not found.flags.writeable:
+            found = state[self.key] = np.full(like.shape, found, like.dtype)
+        return found
 
-    def put(self, new: Data) -> None:
-        self.optimizer.state[self.leaf][self.key] = new
+    def put(self, nodes: Nodes, new: Data) -> None:
+        self.optimizer.state[nodes[self.place]][self.key] = new
 
 
 @dataclass
 class PackedSlot:
-    """Many scalars as one vector."""
+    """The same piece of state for many scalar parameters, as one vector."""
 
-    slots: list[Slot]
+    slots: list[StateSlot]
 
-    def get(self) -> Data:
-        return np.array([slot.get() for slot in self.slots], float)
+    def get(self, nodes: Nodes, numbers: Sequence[Data]) -> Data:
+        return np.array([slot.get(nodes, numbers) for slot in self.slots], float)
 
-    def put(self, new: Data) -> None:
+    def put(self, nodes: Nodes, new: Data) -> None:
         for slot, number in zip(self.slots, new.tolist(), strict=True):
-            slot.put(number)
+            slot.put(nodes, number)
 
 
 @dataclass
@@ -82,11 +80,11 @@ class RateSlot:
     optimizer: Optimizer
     array: Data = None
 
-    def get(self) -> Data:
+    def get(self, nodes: Nodes, numbers: Sequence[Data]) -> Data:
         if self.array is None:
             return float(self.optimizer.lr)
         self.array[()] = self.optimizer.lr
         return self.array
 
-    def put(self, new: Data) -> None:
+    def put(self, nodes: Nodes, new: Data) -> None:
         self.optimizer.lr = new

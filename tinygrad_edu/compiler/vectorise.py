@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
+from ..engine.graph import passes_back
 from ..engine.mode import switched
 from ..engine.ops.layout import flatten
 from ..engine.value import Value, as_value
-from .tracing import Trace
+from .trace import Trace
 
 _FEWEST_SCALARS = 200  # below this, plain floats are as fast, and far easier to read
 _SMALLEST_GROUP = 6
@@ -24,9 +25,24 @@ _CONSTANTS, _LOOSE = -1, -2  # in place of a vector's number, for scalars that a
 
 
 def is_worth_it(trace: Trace) -> bool:
-    if any(node.op is ops.dropout_mask for node in trace.nodes):
-        return False  # reordering could change which mask gets which random numbers
-    return sum(map(_is_scalar_op, trace.nodes)) >= _FEWEST_SCALARS
+    scalar_ops = sum(_is_scalar_op(x) for x in trace.nodes if trace.is_computed(x))
+    return scalar_ops >= _FEWEST_SCALARS and not trace.assigned
+
+
+def packs_of(trace: Trace, trained: set[Value]) -> dict[Value, list[Value]]:
+    """Scalar inputs that are treated alike become one vector."""
+    reached = {trace.loss}
+    for node in reversed(trace.nodes):
+        if node in reached:
+            reached.update(x for i, x in enumerate(node.inputs) if passes_back(node, i))
+    kinds: dict[tuple[bool, bool], list[Value]] = defaultdict(list)
+    for x in trace.nodes:
+        if x in trace.inputs and type(x.raw) is float:
+            kinds[x in reached, x in trained].append(x)
+    return {
+        Value([x.raw for x in leaves], "parameters" if learns else "numbers", learns): leaves
+        for (learns, _), leaves in kinds.items()
+    }
 
 
 def _is_scalar_op(node: Value) -> bool:
@@ -79,11 +95,10 @@ class Vectoriser:
 
     def _levels(self) -> list[list[tuple[Value, Sequence[Value]]]]:
         """The nodes by depth, each with its operands. A sum takes over those of its inner sums."""
-        trace, stand_ins = self.trace, set(self.trace.arguments.values())
-        computed = [x for x in trace.nodes if x.op is not None and x.serial > trace.start]
+        trace = self.trace
+        computed = [x for x in trace.nodes if trace.is_computed(x)]
         for x in trace.nodes:
-            fixed = (x.op is None) == (x.serial > trace.start) and x not in stand_ins
-            if fixed and not x.shape:
+            if not (trace.is_computed(x) or x in trace.inputs or x.shape):
                 self.constants.add(x)
         uses = Counter(x for node in computed for x in node.inputs)
         operands: dict[Value, Any] = {}

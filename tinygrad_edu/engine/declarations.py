@@ -48,7 +48,9 @@ class Declaration:
     role: Role = ""
     symbol: str = ""  # how it is written, such as "+", "**" or ".T"
     ufunc: Any = None  # the NumPy function that calls it, such as np.add
-    expansion: Callable[..., Any] | None = None  # the same function, written with simpler ops
+    # The same function, written with simpler ops. It may return None for inputs that it leaves out.
+    expansion: Callable[..., Any] | None = None
+    unguarded: Callable[..., Any] | None = None  # for a guard against 0 × inf: what it guards
     flat: bool = False  # whether its slope is 0 wherever it has one
     domain: str = ""  # what it needs to be given, if not any number
     instead: str = ""  # what to write in its place, where it is flat or gives nan or inf
@@ -76,6 +78,18 @@ class Declaration:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _built_in_named, (self.name,)
+
+
+def labelled(x: Any, label: str) -> Any:
+    """In an expansion: name a step, for the source of a compiled step."""
+    if hasattr(x, "label"):
+        x.label = x.label or label
+    return x
+
+
+def constant_beside(x: Any, array: Any, label: str) -> Any:
+    """In an expansion that was given `x`: a constant array, with a name."""
+    return labelled(x._apply(BUILT_IN["identity"], [array], {}), label)
 
 
 def _built_in_named(name: str) -> Any:

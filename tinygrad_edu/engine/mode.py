@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from types import CodeType
-from typing import Any
+from typing import Any, Protocol
 
 
 @dataclass(slots=True, eq=False)
@@ -17,6 +17,14 @@ class ModuleCall:
     module: Any
     outer: ModuleCall | None
     time_step: int | None = None  # set while a recurrent module works on one step of a sequence
+
+
+class Deferrer(Protocol):
+    def apply(self, op: Any, args: Any, params: Any) -> Any:
+        """The op's result, or None to have it run as usual."""
+
+    def assign(self, leaf: Any, source: Any) -> bool:
+        """Whether it will see to the assignment itself."""
 
 
 @dataclass(slots=True)
@@ -29,8 +37,8 @@ class Mode:
     no_grad_block: tuple[CodeType, int] | None = None
     # While code is traced: told whenever numbers leave the graph, as in `.data` or an `if`.
     on_read: Callable[[Any, str], None] | None = None
-    # While ops are deferred: called in place of `apply`.
-    defer: Callable[..., Any] | None = None
+    # While `jit` runs the user's function: offered each op and each assignment first.
+    defer: Deferrer | None = None
     # While a tool only looks: told of each module before it runs, to put its state back later.
     on_call: Callable[[Any], None] | None = None
 

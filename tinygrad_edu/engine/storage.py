@@ -135,7 +135,9 @@ def overwrite(leaf: Node, new: Data) -> None:
 
 def assign(leaf: Node, source: Node) -> None:
     """Give a leaf the numbers of `source`. This is how a module moves its running statistics."""
-    overwrite(leaf, snapshot(read(source, "an edit in place")))
+    defer = current_mode().defer
+    if defer is None or not defer.assign(leaf, source):
+        overwrite(leaf, snapshot(read(source, "an edit in place")))
 
 
 def add_grad(leaf: Node, g: Data) -> None:

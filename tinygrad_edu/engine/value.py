@@ -78,8 +78,8 @@ class Value(Methods):
 def apply(op: Op, args: Sequence[Any], params: Params = NO_PARAMS) -> Value:
     """The forward pass of one op: run it, and record the call as a new node."""
     mode = current_mode()
-    if mode.defer is not None:  # `jit` is collecting the ops, to run them later
-        return mode.defer(op, args, params)  # type: ignore[no-any-return]
+    if mode.defer is not None and (later := mode.defer.apply(op, args, params)) is not None:
+        return later  # type: ignore[no-any-return]  # `jit` collects the ops, to run them later
 
     inputs: list[Value] = []
     requires_grad = False

@@ -220,7 +220,7 @@ def bias_parameter(given: Any, shape: tuple[int, ...], dtype: Any) -> Value | No
 def as_input(x: Any, weight: Value, module: Module) -> Value:
     """One example or a batch, in the dtype of the weights that it is about to meet."""
     dtype, n_in = weight.raw.dtype, weight.raw.shape[-1]
-    if type(x) is Value and getattr(x.raw, "shape", ())[-1:] == (n_in,) and x.raw.dtype == dtype:
+    if isinstance(x, Value) and x.shape[-1:] == (n_in,) and x.dtype == dtype:
         return x
     if type(x) is np.ndarray and x.dtype.kind in "fiub":
         x = x.astype(dtype, copy=False)
@@ -236,4 +236,4 @@ def as_input(x: Any, weight: Value, module: Module) -> Value:
             f"{type(module).__name__.lstrip('_')} expects {n_in} input(s) per example, but got "
             f"{shape[-1] if shape else 1} (shape {shape}){hint}"
         )
-    return value if value.raw.dtype == dtype else value.astype(dtype)
+    return value if value.dtype == dtype else value.astype(dtype)

@@ -9,11 +9,15 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.arrays import Data, freeze, shape_of
+from ..engine.declarations import constant_beside, labelled
+from ..engine.ops.activations import softmax_pieces
 from ..engine.ops.layout import whole_numbers
 from ..engine.ops.table import built_in
 
+_LARGEST_TABLE = 64  # up to so many classes, one-hot rows are looked up in an identity matrix
 
-def class_indices(labels: Data, n_classes: int) -> Data:
+
+def _class_indices(labels: Data, n_classes: int) -> Data:
     if getattr(labels, "dtype", None) != np.intp:
         labels = whole_numbers(labels, "class labels").astype(np.intp)
     try:  # on one axis this changes nothing, and it is NumPy's quickest check of a range
@@ -27,8 +31,8 @@ def class_indices(labels: Data, n_classes: int) -> Data:
 
 
 def _one_hot(labels: Data, n_classes: int, dtype: Data) -> Data:
-    labels = class_indices(labels, n_classes)
-    if n_classes <= 64:
+    labels = _class_indices(labels, n_classes)
+    if n_classes <= _LARGEST_TABLE:
         return _identity(n_classes, dtype).take(labels, 0)
     return (labels[..., None] == np.arange(n_classes)).astype(dtype)
 
@@ -43,44 +47,64 @@ def _row_starts(size: int, n_classes: int) -> Data:
     return np.arange(0, size, n_classes)
 
 
-one_hot = built_in("logical", "one_hot", _one_hot, None)
+def _one_hot_expansion(labels: Data, n_classes: int, dtype: Data) -> Data:
+    if n_classes > _LARGEST_TABLE or not labels.shape:
+        return None
+    indices = labelled(class_indices(labels, n_classes=n_classes), "labels")
+    return ops.index(
+        constant_beside(labels, _identity(n_classes, dtype), "one_hot"),
+        indices,
+        key=(ops.Slot.ARRAY,),
+    )
+
+
+class_indices = built_in("logical", "class_indices", _class_indices, None)
+one_hot = built_in("logical", "one_hot", _one_hot, None, expansion=_one_hot_expansion)
 
 
 def _per_row(g: Data) -> Data:
     return ops.reshape(g, shape=(*shape_of(g), 1)) if shape_of(g) else g
 
 
-# The latest scores and their softmax. The forward pass has all but computed it, and the backward
-# pass is about to need it. A locked array cannot change, so the pair cannot go stale.
-_latest: tuple[Data, Data] = (None, None)
-
-
 def _cross_entropy(z: Data, labels: Data, reduction: str = "none") -> Data:
     # -log softmax(z)[label] = log Σ exp(z) - z[label], with the largest score shifted to 0.
-    global _latest
     n_classes = z.shape[-1]
-    right = _row_starts(z.size, n_classes) + class_indices(labels, n_classes).ravel()
+    right = _row_starts(z.size, n_classes) + _class_indices(labels, n_classes).ravel()
     shifted = z - np.maximum.reduce(z, -1, keepdims=True)
-    exps = np.exp(shifted)
-    totals = np.add.reduce(exps, -1, keepdims=True)
-    _latest = (None, None) if z.flags.writeable else (z, exps / totals)
-    losses = np.log(totals.ravel()) - shifted.take(right)
+    losses = np.log(np.add.reduce(np.exp(shifted), -1).ravel()) - shifted.take(right)
     if reduction == "none":
         return losses.reshape(z.shape[:-1])
     return np.add.reduce(losses) / (len(losses) if reduction == "mean" else 1)
 
 
+def _cross_entropy_expansion(z: Data, labels: Data, reduction: str = "none") -> Data:
+    if not labels.shape:
+        return None
+    indices = labelled(class_indices(labels, n_classes=z.shape[-1]), "labels")
+    shifted, _, totals = softmax_pieces(z, -1)
+    rows = [constant_beside(labels, x, "rows") for x in np.indices(labels.shape, sparse=True)]
+    right = ops.index(shifted, *rows, indices, key=(ops.Slot.ARRAY,) * len(z.shape))
+    losses = labelled(ops.sub(ops.log(ops.reshape(totals, shape=labels.shape)), right), "losses")
+    if reduction == "none":
+        return losses
+    return ops.mean(losses) if reduction == "mean" else ops.sum(losses)
+
+
 def _cross_entropy_rule(g: Data, out: Data, z: Data, labels: Data, reduction: str = "none") -> Data:
-    scores, p = _latest
-    p = p if scores is z else ops.softmax(z)
-    error = p - one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype)
+    error = ops.softmax(z) - one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype)
     if reduction == "mean":
         return ops.zero_safe_mul(g / max(z.size // z.shape[-1], 1), error)
     return ops.zero_safe_mul(_per_row(g), error)
 
 
 cross_entropy = built_in(
-    "reduction", "cross_entropy", _cross_entropy, _cross_entropy_rule, None, role="loss"
+    "reduction",
+    "cross_entropy",
+    _cross_entropy,
+    _cross_entropy_rule,
+    None,
+    role="loss",
+    expansion=_cross_entropy_expansion,
 )
 
 # -Σ t log softmax(z), for a target that is a whole row of probabilities.

@@ -76,7 +76,9 @@ def fit(
     if seed is not None:
         trainer.seed_dropout(rng)
     history = History(compiled=compile and is_library_code(model, loss, trainer.optimizer))
-    step = trainer.compiled_step(training.rows(slice(size))) if history.compiled else trainer.step
+    step: Callable[[Any, Any], float] = trainer.step
+    if history.compiled:  # `on_epoch` may change the model, which a pure step would not see
+        step = trainer.compiled_step(training.rows(slice(size)), pure=on_epoch is None)
     own_rate = trainer.optimizer.lr
     latest = best = before_best = trainer.checkpoint(0)
     bar, until_the_end = progress_bar(epochs * n, progress), ExitStack()

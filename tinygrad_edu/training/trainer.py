@@ -81,12 +81,12 @@ class Trainer:
         self.optimizer.step()
         return loss.item()
 
-    def compiled_step(self, sample: Examples) -> Callable[[Any, Any], float]:
+    def compiled_step(self, sample: Examples, pure: bool) -> Callable[[Any, Any], float]:
         """`step` as plain NumPy. The checks need a graph, so they run first, on `sample`."""
         with rewinding_noise():
             self.objective(*sample)
         model, loss = self.model, self.loss
-        return jit(lambda X, y: loss(model(X), y), self.optimizer)
+        return jit(lambda X, y: loss(model(X), y), self.optimizer, pure)
 
     def _check(self, loss: Value) -> None:
         """Refuse a set-up that would run, and learn nothing."""

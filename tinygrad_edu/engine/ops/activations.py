@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from ..arrays import Data
-from .arithmetic import exp
+from ..declarations import labelled
+from .arithmetic import div, exp, log, sub
 from .masks import where, zero_safe_mul
-from .reductions import sum
+from .reductions import max, sum
 from .table import elementwise, reduction
 
 
@@ -47,6 +48,23 @@ def _log_softmax(z: Data, axis: int = -1) -> Data:
     return z - np.log(np.add.reduce(np.exp(z), axis=axis, keepdims=True))
 
 
+def softmax_pieces(z: Data, axis: int) -> tuple[Data, Data, Data]:
+    """The steps that softmax, its logarithm and the cross-entropy have in common, as ops."""
+    shifted = labelled(sub(z, max(z, axis=axis, keepdims=True)), "shifted")
+    exps = labelled(exp(shifted), "exps")
+    return shifted, exps, labelled(sum(exps, axis=axis, keepdims=True), "totals")
+
+
+def _softmax_expansion(z: Data, axis: int = -1) -> Data:
+    _, exps, totals = softmax_pieces(z, axis)
+    return labelled(div(exps, totals), "probabilities")
+
+
+def _log_softmax_expansion(z: Data, axis: int = -1) -> Data:
+    shifted, _, totals = softmax_pieces(z, axis)
+    return sub(shifted, log(totals))
+
+
 # fmt: off
 tanh = elementwise("tanh", np.tanh,
     lambda g, out, x: g * (1 - out * out),
@@ -80,8 +98,10 @@ gelu = elementwise("gelu", lambda x: zero_safe_mul(_normal_cdf(x), x),
     lambda g, out, x: g * (normal_cdf(x) + zero_safe_mul(_normal_pdf(x), x)),
     role="activation")
 
-softmax = reduction("softmax", _softmax, _softmax_rule, role="activation")
+softmax = reduction("softmax", _softmax, _softmax_rule,
+    role="activation", expansion=_softmax_expansion)
 
 log_softmax = reduction("log_softmax", _log_softmax,
-    lambda g, out, z, axis=-1: g - zero_safe_mul(sum(g, axis=axis, keepdims=True), exp(out)))
+    lambda g, out, z, axis=-1: g - zero_safe_mul(sum(g, axis=axis, keepdims=True), exp(out)),
+    expansion=_log_softmax_expansion)
 # fmt: on

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..arrays import Data, holds_nan
+from ..declarations import BUILT_IN
 from .table import elementwise, logical
 
 less = logical("less", np.less, None, None, symbol="<")
@@ -45,6 +46,7 @@ keep_zero = elementwise(
     None,
     lambda g, out, zero, product: where(isnan(product) & (zero == 0), 0.0, g),
     role="bookkeeping",
+    unguarded=lambda g, product: product,
 )
 
 # A product in which a weight of zero wins, even against inf or nan.
@@ -54,4 +56,5 @@ zero_safe_mul = elementwise(
     lambda g, out, weight, x: g * x,
     lambda g, out, weight, x: zero_safe_mul(weight, g),
     role="product",
+    unguarded=lambda weight, x: BUILT_IN["mul"](weight, x),
 )

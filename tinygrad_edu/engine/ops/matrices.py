@@ -111,7 +111,11 @@ def _keep_zero_terms(
 
 
 keep_zero_terms = matrix(
-    "keep_zero_terms", _keep_zero_terms, lambda g, out, *inputs, **params: g, cls=Indexed
+    "keep_zero_terms",
+    _keep_zero_terms,
+    lambda g, out, *inputs, **params: g,
+    cls=Indexed,
+    unguarded=lambda result, *others, **params: result,
 )
 
 inv = matrix("inv", np.linalg.inv, lambda g, out, a: -swap_last(out) @ g @ swap_last(out))

@@ -1,0 +1,139 @@
+"""A Value whose op has not run yet. It computes its numbers if anyone asks for them.
+
+So the user's function may read any Value, branch on it or keep it, and gets what an eager step
+would have given. Most are never asked, and only the compiled program computes them.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..engine.arrays import Data, Params
+from ..engine.backward import topological_order, walk
+from ..engine.notes import Note
+from ..engine.op import Op
+from ..engine.pitfalls import start_gradient
+from ..engine.storage import overwrite
+from ..engine.value import Value
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One op of a trace. Traces that start alike share their first entries, and so form a tree."""
+
+    op: Any
+    params: Params
+    key: list[Any]  # for each input: its place, or its shape and dtype if it is new
+    places: tuple[int, ...] = ()
+    shape: tuple[int, ...] = ()
+    dtype: Any = None
+    followers: list[Entry] = field(default_factory=list)
+    programs: dict[Any, Any] = field(default_factory=dict)  # of the traces that end here
+
+
+class Tape:
+    """One step's graph as lists. A node's place in them is the order in which it was first met.
+
+    The tape holds no Value, so that a graph is still freed as soon as nothing uses it.
+    """
+
+    __slots__ = ("entries", "gradients", "loss", "numbers", "requires_grad")
+
+    def __init__(self) -> None:
+        self.entries: dict[int, Entry] = {}  # an input has none
+        self.numbers: list[Data] = []  # None until they are computed
+        self.loss: int | None = None  # the place of the loss, once the program has run
+        self.requires_grad: tuple[bool, ...] = ()
+        self.gradients: dict[int, Data] | None = None
+
+    def number(self, place: int) -> Data:
+        missing, stack = set(), [place]
+        while stack:
+            if (i := stack.pop()) not in missing and self.numbers[i] is None:
+                missing.add(i)
+                stack += self.entries[i].places
+        for i in sorted(missing):
+            entry = self.entries[i]
+            self.numbers[i] = entry.op.run_forward(self.saved(entry), entry.params)
+        return self.numbers[place]
+
+    def saved(self, entry: Entry) -> tuple[Data, ...]:
+        op: Op = entry.op
+        return op.save([SimpleNamespace(raw=self.number(i)) for i in entry.places])
+
+    def gradient(self, place: int) -> Data:
+        """The program keeps no inner gradients, so this builds the graph again and walks it."""
+        if self.loss is None:
+            return None
+        if self.gradients is None:
+            nodes: list[Value] = []
+            for i, requires_grad in enumerate(self.requires_grad):
+                record: Any = None, (), (), {}
+                if entry := self.entries.get(i):
+                    inputs = tuple(nodes[j] for j in entry.places)
+                    record = entry.op, inputs, self.saved(entry), entry.params
+                nodes.append(Value.__new__(Value)._record(self.number(i), *record, requires_grad))
+            loss = nodes[self.loss]
+            with np.errstate(all="ignore"):
+                found = dict(walk(topological_order(loss), start_gradient(loss, None)))
+            self.gradients = {i: found.get(node) for i, node in enumerate(nodes)}
+        return self.gradients[place]
+
+
+class Deferred(Value):
+    __slots__ = ("_entry", "_place", "_tape", "dtype", "shape")
+
+    _entry: Entry
+    _place: int
+    _tape: Tape
+
+    def __getattr__(self, name: str) -> Any:
+        """Python calls this for the fields of a node that have not been filled in."""
+        if name == "raw":
+            self.raw = self._tape.number(self._place)
+        elif name == "saved":
+            self.saved = self._tape.saved(self._entry)
+        elif name == "raw_grad":
+            return self._tape.gradient(self._place)
+        elif name == "used_by":
+            return None if self._tape.gradient(self._place) is None else ()
+        return object.__getattribute__(self, name)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        make, _, state = super().__reduce__()
+        return make, (Value,), state
+
+
+class Outdated(Value):
+    """A leaf, such as a running mean, that has been assigned a deferred Value's numbers.
+
+    It has this class until the program has run, or until someone asks for its numbers sooner.
+    """
+
+    __slots__ = ()
+
+    next_value = Note[Any](None)
+
+    @property
+    def raw(self) -> Data:
+        return as_leaf_again(self, self.next_value.raw).raw
+
+    @raw.setter
+    def raw(self, new: Data) -> None:
+        as_leaf_again(self, new)
+
+
+def as_leaf_again(leaf: Any, new: Data = None) -> Value:
+    leaf.next_value, leaf.__class__ = None, Value
+    if new is not None:
+        overwrite(leaf, new)
+    return leaf  # type: ignore[no-any-return]

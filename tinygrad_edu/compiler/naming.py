@@ -1,0 +1,35 @@
+"""What the source calls each node: the user's own name, or else the textbook's W1, z1 and h1."""
+
+from __future__ import annotations
+
+import re
+
+from ..engine.graph import nodes_of
+from ..engine.value import Value
+from ..structure import Structure
+from .trace import Trace
+
+_WORDS = {"y": "output", "t": "target"}  # the user's own y is usually the target
+
+
+def names_in(trace: Trace) -> dict[Value, str]:
+    structure = Structure(nodes_of(trace.loss, *trace.assigned))
+    names = {x: _WORDS.get(letter, letter) for x, letter in structure.letters.items()}
+    last_on_line: dict[object, Value] = {}
+    for node in trace.nodes:
+        if trace.is_computed(node):
+            last_on_line[node.source] = node
+        elif node.op is not None and node.op.kind == "random":
+            names[node] = "mask"
+        elif name := structure.names.of(node):
+            in_library = any(map(_is_library_op, structure.users[node]))
+            names[node] = names.get(node, name) if in_library and node.requires_grad else name
+    for node in last_on_line.values():
+        assigned = re.match(r"(\w+) *= ", node.source.text)
+        if assigned and not _is_library_op(node):
+            names[node] = assigned[1]
+    return names | trace.names | {x: x.label for x in trace.nodes if x.label}
+
+
+def _is_library_op(node: Value) -> bool:
+    return node.call is not None and type(node.module).declaration.built_in
