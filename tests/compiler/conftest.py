@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -17,29 +19,44 @@ def eager(loss_fn, optimizer):
     return step
 
 
-@pytest.fixture
-def agree():
+def compared(build, batches, rtol=1e-9, pure=False):
     """Runs `build() -> (loss_fn, optimizer, change)` eagerly and compiled, and compares them.
 
     `change(i)`, if there is one, is called before step `i`. Returns the compiled step.
     """
+    runs = []
+    for make_step in (eager, partial(tg.jit, pure=pure)):
+        loss_fn, optimizer, *change = build()
+        step, record = make_step(loss_fn, optimizer), []
+        for i, batch in enumerate(batches):
+            for function in change:
+                function(i)
+            record.append(step(*batch))
+            for p in optimizer.parameters:
+                record += [np.array(p.raw), p.grad, float(p.has_grad)]
+        runs.append(record)
+    for expected, found in zip(*runs, strict=True):
+        assert type(found) is type(expected)
+        assert np.result_type(found) == np.result_type(expected)
+        assert_allclose(found, expected, rtol=rtol, atol=rtol / 10, strict=True)
+    return step
 
-    def run(build, batches, rtol=1e-9):
-        runs = []
-        for make_step in (eager, tg.jit):
-            loss_fn, optimizer, *change = build()
-            step, record = make_step(loss_fn, optimizer), []
-            for i, batch in enumerate(batches):
-                for function in change:
-                    function(i)
-                record.append(step(*batch))
-                for p in optimizer.parameters:
-                    record += [np.array(p.raw), p.grad, float(p.has_grad)]
-            runs.append(record)
-        for expected, found in zip(*runs, strict=True):
-            assert type(found) is type(expected)
-            assert np.result_type(found) == np.result_type(expected)
-            assert_allclose(found, expected, rtol=rtol, atol=rtol / 10, strict=True)
-        return step
 
-    return run
+@pytest.fixture
+def agree():
+    return compared
+
+
+@pytest.fixture(params=[False, True], ids=["default", "pure"])
+def pure(request):
+    return request.param
+
+
+@pytest.fixture
+def both_agree(pure):
+    return partial(compared, pure=pure)
+
+
+@pytest.fixture
+def eager_step():
+    return eager

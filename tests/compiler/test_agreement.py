@@ -32,22 +32,22 @@ def labels(n):
 @pytest.mark.parametrize("activation", [name for name in nn.ACTIVATIONS if name != "step"])
 @pytest.mark.parametrize(("n", "width"), [(5, 4), (130, 130)], ids=["small", "buffered"])
 @pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-9), ("float32", 1e-3)])
-def test_activations(agree, activation, n, width, dtype, rtol):
+def test_activations(both_agree, activation, n, width, dtype, rtol):
     def build():
         model = nn.MLP(width, [width, width, 3], activation, seed=0, dtype=dtype)
         return lambda X, y: nn.cross_entropy(model(X), y), nn.SGD(model, 0.1, 0.9)
 
-    assert agree(build, batches(n, width, labels, 3), rtol).n_traces == 1
+    assert both_agree(build, batches(n, width, labels, 3), rtol).n_traces == 1
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 @pytest.mark.parametrize("width", [3, 130])
-def test_optimisers(agree, optimizer, width):
+def test_optimisers(both_agree, optimizer, width):
     def build():
         model = nn.Sequential(nn.Layer(width, width, seed=0), nn.Perceptron(width, seed=1))
         return lambda X, y: nn.mse(model(X), y), optimizer(model)
 
-    agree(build, batches(6, width, rng.random), rtol=1e-7)
+    both_agree(build, batches(6, width, rng.random), rtol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -67,29 +67,31 @@ def test_optimisers(agree, optimizer, width):
         (partial(nn.cross_entropy, probabilities=True, reduction="sum"), "softmax", labels),
     ],
 )
-def test_losses(agree, loss, output, target):
+def test_losses(both_agree, loss, output, target):
     def build():
         model = nn.MLP(2, [4, 3], output=output, seed=0)
         return lambda X, y: loss(model(X), y), nn.SGD(model, 0.1)
 
-    agree(build, batches(5, 2, target))
+    both_agree(build, batches(5, 2, target))
 
 
-def test_one_example_at_a_time(agree):
+def test_one_example_at_a_time(both_agree):
     def build():
         model = nn.MLP(2, [4, 3], seed=0)
         return lambda x, y: nn.cross_entropy(model(x), y), nn.SGD(model, 0.1)
 
-    assert agree(build, list(zip(rng.normal(size=(6, 2)), labels(6), strict=True))).n_traces == 1
+    assert (
+        both_agree(build, list(zip(rng.normal(size=(6, 2)), labels(6), strict=True))).n_traces == 1
+    )
 
 
-def test_embedding(agree):
+def test_embedding(both_agree):
     def build():
         table, head = nn.Embedding(7, 2, seed=0), nn.Layer(4, 3, seed=0)
         optimizer = nn.Adam(table.parameters() + head.parameters())
         return lambda X, y: nn.cross_entropy(head(table(X).reshape(-1, 4)), y), optimizer
 
-    agree(build, [(rng.integers(7, size=(5, 2)), labels(5)) for _ in range(3)])
+    both_agree(build, [(rng.integers(7, size=(5, 2)), labels(5)) for _ in range(3)])
 
 
 @pytest.mark.parametrize(
@@ -111,17 +113,17 @@ def test_embedding(agree):
     ],
 )
 @pytest.mark.parametrize("n", [4, 130], ids=["small", "buffered"])
-def test_numpy_code(agree, f, n):
+def test_numpy_code(both_agree, f, n):
     def build():
         own = np.random.default_rng(1)
         a, b, s = Value(own.normal(size=(n, n))), Value(own.normal(size=(n, n))), Value(1.5)
         return lambda x: f(a, b, s, x), nn.SGD([a, b, s], 1e-3, 0.5)
 
-    agree(build, [(rng.normal(size=(n, n)),) for _ in range(3)], rtol=1e-7)
+    both_agree(build, [(rng.normal(size=(n, n)),) for _ in range(3)], rtol=1e-7)
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-def test_a_scalar_network_becomes_a_few_vector_ops(agree, optimizer):
+def test_a_scalar_network_becomes_a_few_vector_ops(both_agree, optimizer):
     def build():
         own = random.Random(0)
         layers = [
@@ -144,12 +146,12 @@ def test_a_scalar_network_becomes_a_few_vector_ops(agree, optimizer):
 
         return loss, optimizer([w for layer in layers for unit in layer for w in unit])
 
-    step = agree(build, batches(12, 2, lambda n: rng.choice([-1, 1], n), 3), rtol=1e-7)
+    step = both_agree(build, batches(12, 2, lambda n: rng.choice([-1, 1], n), 3), rtol=1e-7)
     assert len(step.source.splitlines()) < 100
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_scalar_programs(agree, seed):
+def test_random_scalar_programs(both_agree, seed):
     def unrecorded(a, b):
         with tg.no_grad():
             return a + b
@@ -179,7 +181,7 @@ def test_random_scalar_programs(agree, seed):
 
         return loss, nn.SGD([*scalars[:8], vector], 0.1, weight_decay=0.1)
 
-    agree(build, [(rng.normal(size=3),) for _ in range(3)], rtol=1e-6)
+    both_agree(build, [(rng.normal(size=3),) for _ in range(3)], rtol=1e-6)
 
 
 def test_a_leaf_outside_the_optimiser_adds_up_its_gradient():

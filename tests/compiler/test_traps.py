@@ -52,7 +52,7 @@ def classifier(change):
         (lambda model, optimizer: setattr(model[0], "weight", Value(np.ones((4, 2)))), 2),
         (lambda model, optimizer: setattr(model[0].weight, "requires_grad", False), 2),
         (lambda model, optimizer: setattr(model[0], "activation", "relu"), 2),
-        (lambda model, optimizer: setattr(model[1], "p", 0.6), 2),
+        (lambda model, optimizer: setattr(model[1], "p", 0.6), 1),
         (lambda model, optimizer: model.layers.append("relu"), 2),
         (lambda model, optimizer: model.eval(), 2),
     ],
@@ -76,8 +76,8 @@ def test_a_subclass_that_leaves_forward_to_the_library(agree):
     assert agree(build, FOUR).n_traces == 2
 
 
-def test_a_short_last_batch(agree):
-    step = agree(classifier(lambda *_: None), [(X, y), (X[:2], y[:2])] * 2)
+def test_a_short_last_batch(both_agree):
+    step = both_agree(classifier(lambda *_: None), [(X, y), (X[:2], y[:2])] * 2)
     assert step.n_traces == 2
 
 
@@ -171,16 +171,16 @@ def test_a_number_from_outside(agree, source, used_by):
     agree(build, [()] * 4)
 
 
-def test_arguments_that_are_not_arrays(agree):
+def test_arguments_that_are_not_arrays(both_agree):
     def build():
         w = Value([1.0, 2.0])
         return lambda k, scale, how: getattr(w[:k] * scale, how)(), nn.SGD([w], 0.1)
 
     calls = [(1, 0.5, "sum"), (1, 2.5, "sum"), (2, 2.5, "sum"), (2, 2.5, "mean")]
-    assert agree(build, calls).n_traces == 3
+    assert both_agree(build, calls).n_traces == 3
 
 
-def test_a_users_own_op(agree):
+def test_a_users_own_op(both_agree):
     def forward(x, power):
         return x**power if x.sum() > 0 else -(x**power)
 
@@ -190,7 +190,7 @@ def test_a_users_own_op(agree):
         w = Value([1.0, 2.0])
         return lambda x: op(w * x, power=2).sum(), nn.SGD([w], 0.01)
 
-    agree(build, [(np.ones(2),), (-np.ones(2),)])
+    both_agree(build, [(np.ones(2),), (-np.ones(2),)])
 
 
 @pytest.mark.parametrize(
@@ -202,15 +202,15 @@ def test_a_users_own_op(agree):
         lambda z: z.relu().sqrt().sum(),
     ],
 )
-def test_an_unused_branch_that_only_later_holds_a_nan(agree, f):
+def test_an_unused_branch_that_only_later_holds_a_nan(both_agree, f):
     def build():
         w = Value([1.0, 2.0])
         return lambda x: f(w * x), nn.SGD([w], 0.01)
 
-    agree(build, [(np.array(x),) for x in ([1.0, 1.0], [-1.0, 1.0], [0.0, 1.0])])
+    both_agree(build, [(np.array(x),) for x in ([1.0, 1.0], [-1.0, 1.0], [0.0, 1.0])])
 
 
-def test_no_grad_inside_follows_the_parameters(agree):
+def test_no_grad_inside_follows_the_parameters(both_agree):
     def build():
         w = Value([1.0, 2.0])
 
@@ -221,10 +221,10 @@ def test_no_grad_inside_follows_the_parameters(agree):
 
         return loss, nn.SGD([w], 0.1)
 
-    agree(build, [()] * 3)
+    both_agree(build, [()] * 3)
 
 
-def test_counting_the_calls_is_allowed_and_listed():
+def test_the_function_runs_once_for_each_step():
     w, calls, n = Value(1.0), [], 0
 
     def loss():
@@ -236,17 +236,17 @@ def test_counting_the_calls_is_allowed_and_listed():
     step = tg.jit(loss, nn.SGD([w], 0.25))
     assert [step(), step()] == [1, 0.25]
     assert step.n_traces == 1
-    assert "Also fixed: what it adds to calls" in step.source
+    assert n == len(calls) == 2
 
 
 # What it leaves alone.
 
 
 @pytest.mark.parametrize("size", [2, 20_000])
-def test_arrays_that_were_handed_out(size):
+def test_arrays_that_were_handed_out(size, pure):
     w = Value(np.ones(size))
     earlier_graph = (w * w).sum()
-    step = tg.jit(lambda x: (w * w * x).sum(), nn.SGD([w], 0.25))
+    step = tg.jit(lambda x: (w * w * x).sum(), nn.SGD([w], 0.25), pure)
     step(np.ones(size))
     data, grad = w.data, w.grad
     step(np.ones(size))
@@ -257,11 +257,11 @@ def test_arrays_that_were_handed_out(size):
     assert set(w.grad) == {2.0}
 
 
-def test_labels_never_become_code():
+def test_labels_never_become_code(pure):
     w = Value(1.0, label='x); raise SystemExit("\n')
     np_, loop = Value([1.0], label="np"), Value(2.0, label="for")
     op = tg.Op("1\nraise SystemExit #", lambda x: x, lambda g, out, x: g)
-    step = tg.jit(lambda text: op(w * np_.exp().sum() * loop), nn.SGD([w, np_, loop], 0.1))
+    step = tg.jit(lambda text: op(w * np_.exp().sum() * loop), nn.SGD([w, np_, loop], 0.1), pure)
     assert step("\nraise SystemExit") == pytest.approx(2 * math.e)
 
 
@@ -279,9 +279,9 @@ def test_labels_never_become_code():
         (nn.hinge, np.ones((6, 3)), np.zeros((6, 3)), r"-1 or \+1"),
     ],
 )
-def test_a_bad_target_after_tracing(loss, good, bad, message):
+def test_a_bad_target_after_tracing(loss, good, bad, message, pure):
     model = nn.MLP(2, [3], seed=0)
-    step = tg.jit(lambda X, y: loss(model(X), y), nn.SGD(model, 0.1))
+    step = tg.jit(lambda X, y: loss(model(X), y), nn.SGD(model, 0.1), pure)
     step(X, good)
     before = model.layers[0].weight.data.copy()
     with pytest.raises(ValueError, match=message):
@@ -316,61 +316,72 @@ def swallowing(w, x):
         swallowing,
     ],
 )
-def test_numbers_that_leave_the_graph(f):
+def test_numbers_that_leave_the_graph(agree, f):
     w = Value([1.0, 2.0])
     line = f.__code__.co_firstlineno + 2 * (f is swallowing)
     with pytest.raises(CompileError, match=f"test_traps.py:{line}"):
-        tg.jit(lambda x: f(w, x), nn.SGD([w]))(np.ones(2))
+        tg.jit(lambda x: f(w, x), nn.SGD([w]), pure=True)(np.ones(2))
     assert w.tolist() == [1, 2]
+
+    def build():
+        w = Value([1.0, 2.0])
+        return lambda x: f(w, Value(x, requires_grad=False)), nn.SGD([w], 0.7)
+
+    agree(build, [(np.array(x),) for x in ([1.0, 1.0], [-3.0, 1.0], [2.0, 0.5], [-1.0, 2.0])])
 
 
 @pytest.mark.parametrize(
-    "noise",
+    "make_noise",
     [
-        lambda: np.random.rand(),
-        lambda: random.random(),
-        lambda: rng.normal(),
-        lambda: 2.0 if rng.random() < 1e-9 else 1.0,
-        lambda: np.random.default_rng().normal(size=2),
-        partial(next, itertools.cycle([1, 1, 1, 2])),
+        lambda: np.random.seed(0) or np.random.rand,
+        lambda: random.seed(0) or random.random,
+        lambda: np.random.default_rng(0).normal,
+        lambda: partial(np.random.default_rng(0).normal, size=2),
+        lambda: partial(next, itertools.cycle([1, 1, 1, 2])),
     ],
 )
-def test_noise(noise):
-    w = Value([1.0, 2.0])
-    with pytest.raises(CompileError, match=r"random numbers|two different traces|iterator"):
-        tg.jit(lambda: (w * noise()).sum(), nn.SGD([w]))()
+def test_noise(agree, make_noise):
+    def build():
+        w, noise = Value([1.0, 2.0]), make_noise()
+        return lambda: (w * noise()).sum(), nn.SGD([w])
+
+    assert agree(build, [()] * 6).n_traces == 1
 
 
-def test_state_that_the_function_keeps():
+def test_state_that_the_function_keeps(agree):
     class WarmingUp(nn.Module):
         def __init__(self):
             self.w, self.steps = Value(1.0), 0
 
         def forward(self):
             self.steps += 1
-            return self.w * (1 if self.steps < 100 else 2)
+            return self.w * (1 if self.steps < 3 else 2)
 
-    model = WarmingUp()
-    with pytest.raises(CompileError, match=r"changes .*steps"):
-        tg.jit(model, nn.SGD(model))()
+    def build():
+        model = WarmingUp()
+        return model, nn.SGD(model)
+
+    agree(build, [()] * 4)
 
 
-def test_a_value_computed_before():
+def test_a_value_computed_before(pure):
     w = Value(1.0)
     doubled = w * 2
     with pytest.raises(CompileError, match="computed before"):
-        tg.jit(lambda: doubled * w, nn.SGD([w]))()
+        tg.jit(lambda: doubled * w, nn.SGD([w]), pure)()
 
 
 def test_a_rule_that_needs_plain_numbers():
     w, op = Value(1.0), tg.Op("fold", abs, lambda g, out, x: g if x > 0 else -g)
     with pytest.raises(CompileError, match="'fold'"):
-        tg.jit(lambda: op(w), nn.SGD([w]))()
+        tg.jit(lambda: op(w), nn.SGD([w]), pure=True)()
+    assert tg.jit(lambda: op(-w), nn.SGD([w]))() == 1
+    assert w.grad == 1
 
 
-def test_a_hook_added_later():
+def test_a_hook_added_later(pure):
     w = Value(1.0)
-    step = tg.jit(lambda: w * w, nn.SGD([w]))
+    step = tg.jit(lambda: w * w, nn.SGD([w]), pure)
     step()
     w.register_hook(lambda g: -g)
     with pytest.raises(CompileError, match="hook"):
@@ -380,4 +391,5 @@ def test_a_hook_added_later():
 def test_integers_that_would_wrap_around():
     w = Value([1.0, 2.0])
     with pytest.raises(CompileError, match="convert it to floats"):
-        tg.jit(lambda x: (w * (x - 5)).sum(), nn.SGD([w]))(np.uint8([1, 2]))
+        tg.jit(lambda x: (w * (x - 5)).sum(), nn.SGD([w]), pure=True)(np.uint8([1, 2]))
+    assert tg.jit(lambda x: (w * (x - 5)).sum(), nn.SGD([w]))(np.uint8([1, 2])) == 252 + 2 * 253

@@ -148,15 +148,17 @@ def test_empty_inputs(sample, inputs, expected):
 
 
 @each_sample
-def test_compiled_agrees(sample):
+@pytest.mark.parametrize("pure", [False, True])
+def test_compiled_agrees(sample, pure):
     values = [Value(x) for x in sample.inputs]
     expected, eager = run(sample, sample.inputs)
     g = upstream(expected.shape)
-    step = tg.jit(lambda: np.sum(g * sample.f(*values)), tg.nn.SGD(values, 0))
+    step = tg.jit(lambda: np.sum(g * sample.f(*values)), tg.nn.SGD(values, 0), pure)
     try:
         loss = step()
     except tg.compiler.CompileError as error:
-        reasons = ["argsort", "indexing with a mask", "two different traces"]
+        reasons = ["argsort", "indexing with a mask"]
+        assert pure
         assert any(reason in str(error) for reason in reasons)
         return
     assert loss == pytest.approx(np.sum(g * expected.data))

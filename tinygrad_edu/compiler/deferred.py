@@ -36,6 +36,9 @@ class Entry:
     programs: dict[Any, Any] = field(default_factory=dict)  # of the traces that end here
 
 
+_LEAF = Entry(None, {}, [])
+
+
 class Tape:
     """One step's graph as lists. A node's place in them is the order in which it was first met.
 
@@ -73,11 +76,12 @@ class Tape:
         if self.gradients is None:
             nodes: list[Value] = []
             for i, requires_grad in enumerate(self.requires_grad):
-                record: Any = None, (), (), {}
-                if entry := self.entries.get(i):
-                    inputs = tuple(nodes[j] for j in entry.places)
-                    record = entry.op, inputs, self.saved(entry), entry.params
-                nodes.append(Value.__new__(Value)._record(self.number(i), *record, requires_grad))
+                entry = self.entries.get(i, _LEAF)
+                inputs = tuple(nodes[j] for j in entry.places)
+                saved = self.saved(entry) if inputs else ()
+                node = Value.__new__(Value)
+                node._record(self.number(i), entry.op, inputs, saved, entry.params, requires_grad)
+                nodes.append(node)
             loss = nodes[self.loss]
             with np.errstate(all="ignore"):
                 found = dict(walk(topological_order(loss), start_gradient(loss, None)))

@@ -45,7 +45,7 @@ class Writer:
         results = [self.code[x].text for x in plan.results]
         self.source = "\n".join(
             [
-                *self._preface(inputs),
+                *self._preface(),
                 "",
                 _wrapped("def step(", names, "):"),
                 *body,
@@ -119,10 +119,14 @@ class Writer:
             self.large_in[term] = frozenset([name.text])
         return _Line(term.section, f"{name.text} = {code.text}", uses)
 
-    def _preface(self, inputs: list[Term]) -> list[str]:
-        given = [f"{self.code[x].text} = {_described(x)}" for x in inputs if x in self.plan.given]
-        shown = ", ".join([*given[:8], "..."] if given[8:] else given)
-        lines = textwrap.wrap(f"One training step{', traced for ' if given else ''}{shown}.", 94)
+    def _preface(self) -> list[str]:
+        given = [
+            f"{self.code[x].text} = {_described(x)}"
+            for x in self.plan.given
+            if x not in self.plan.updates
+        ]
+        shown = ", ".join([*given[:3], "..."] if given[3:] else given)
+        lines = [f"One training step, traced for {shown}." if given else "One training step."]
         if not self.plan.updates:
             lines.append("The optimiser's own step() runs after this.")
         notes = [f"  {name}: {note}" for name, note in self.scope.notes.items() if note]

@@ -212,9 +212,13 @@ def _run_custom(op: Op, params: Any, shape: tuple[int, ...], dtype: Any, *inputs
 
 
 _SPELLINGS: dict[Op, Callable[..., Code | None]] = {
-    ops.relu: lambda term, args, _: Code(f"np.maximum({args[0].text}, 0.0)"),
-    ops.sigmoid: lambda term, args, _: Code(f"1 / (1 + np.exp(-{args[0].within(POWER)}))", PRODUCT),
-    ops.broadcast_to: lambda term, args, _: Code(f"np.broadcast_to({args[0].text}, {term.shape})"),
+    ops.relu: lambda term, args, scope: Code(f"np.maximum({args[0].text}, 0.0)"),
+    ops.sigmoid: lambda term, args, scope: Code(
+        f"1 / (1 + np.exp(-{args[0].within(POWER)}))", PRODUCT
+    ),
+    ops.broadcast_to: lambda term, args, scope: Code(
+        f"np.broadcast_to({args[0].text}, {term.shape})"
+    ),
     ops.reshape: _method(lambda x: "ravel()" if len(x.shape) == 1 else f"reshape({x.shape})"),
     ops.astype: _method(lambda x: f"astype(np.{x.dtype.name})"),
     ops.transpose: _method(_transposed),

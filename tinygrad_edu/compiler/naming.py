@@ -7,6 +7,7 @@ import re
 from ..engine.graph import nodes_of
 from ..engine.value import Value
 from ..structure import Structure
+from ..structure.names import Names
 from .trace import Trace
 
 _WORDS = {"y": "output", "t": "target"}  # the user's own y is usually the target
@@ -15,13 +16,14 @@ _WORDS = {"y": "output", "t": "target"}  # the user's own y is usually the targe
 def names_in(trace: Trace) -> dict[Value, str]:
     structure = Structure(nodes_of(trace.loss, *trace.assigned))
     names = {x: _WORDS.get(letter, letter) for x, letter in structure.letters.items()}
+    users_names = Names(structure.nodes, qualified=True)
     last_on_line: dict[object, Value] = {}
     for node in trace.nodes:
         if trace.is_computed(node):
             last_on_line[node.source] = node
         elif node.op is not None and node.op.kind == "random":
             names[node] = "mask"
-        elif name := structure.names.of(node):
+        elif name := users_names.of(node):
             in_library = any(map(_is_library_op, structure.users[node]))
             names[node] = names.get(node, name) if in_library and node.requires_grad else name
     for node in last_on_line.values():

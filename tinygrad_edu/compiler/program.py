@@ -51,7 +51,7 @@ class Program:
         self, step: CompiledStep, trace: Trace, guarded: bool, in_place: bool = False
     ) -> None:
         self.optimizer, self.guarded, self.in_place = step.optimizer, guarded, in_place
-        self.fixed: dict[int, Data] = {}  # the numbers that are written into the code, by place
+        self.fixed: dict[int, bytes] = {}  # the numbers that are written into the code, by place
         self.rewrites = 0
         self.inline = step._updates_inline()
         plan = Planner(trace, step.optimizer, self.inline, guarded).plan()
@@ -68,7 +68,9 @@ class Program:
         self.receivers = plan.receivers
         self.spent = (step.optimizer.number,)
 
-    def run(self, nodes: Sequence[Any], numbers: Sequence[Data], assigned: Iterable[Value]) -> Any:
+    def run(
+        self, nodes: Sequence[Any], numbers: Sequence[Data], assigned: Iterable[Value]
+    ) -> float | None:
         """Take one step, and return the loss. On giving up, change nothing and return None."""
         args = [numbers[i] for i in self.places]
         for slot in self.slots:
@@ -81,7 +83,7 @@ class Program:
             return None
 
         results = iter(returned)
-        loss = next(results)
+        loss: float = next(results)
         for (where, is_spent), g in zip(self.receivers, results):  # noqa: B905
             for place, own in zip(where, g.tolist()) if type(where) is list else [(where, g)]:  # noqa: B905
                 if is_spent:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..engine.arrays import Data
 from ..engine.mode import MODE, Mode
 from ..engine.storage import overwrite
 from ..engine.value import Value
@@ -20,6 +22,9 @@ from .program import CompiledStep, Program
 from .pure import PureStep
 from .recording import Recording, Traces
 from .trace import Trace, checked_loss, refuse_hooks
+
+_LARGEST_CONSTANT = 1024
+_MOST_REWRITES = 2  # if constants keep changing after that, all of them become inputs
 
 
 def jit(loss_fn: Callable[..., Value], optimizer: nn.Optimizer, pure: bool = False) -> CompiledStep:
@@ -86,14 +91,15 @@ class DeferringStep(CompiledStep):
         if program is None and self._traces.is_full:
             recording.needs_eager = "the function has already given as many traces as are kept"
             return None
-        if program is None or [numbers[i] for i in program.fixed] != [*program.fixed.values()]:
+        if program is None or (program.fixed and _changed(program, numbers)):
             self.n_traces += program is None
             self._traces.n_programs = self.n_traces
-            fixed = _numbers_to_fix(recording, program)
-            program = self._write(recording, loss, assignments, args, key, fixed, program)
+            program = self._write(recording, loss, assignments, args, program)
+            recording.entry.programs[key] = program
         while (number := program.run(nodes, numbers, assignments)) is None:
             program.guarded = True
-            program = self._write(recording, loss, assignments, args, key, program.fixed, program)
+            program = self._write(recording, loss, assignments, args, program)
+            recording.entry.programs[key] = program
         self.source = program.source
         tape.loss, tape.requires_grad = recording.place_of(loss), flags
         assignments.clear()
@@ -117,35 +123,38 @@ class DeferringStep(CompiledStep):
         loss: Value,
         assignments: dict[Value, Value],
         args: Sequence[Any],
-        key: Any,
-        fixed: dict[int, Any],
         earlier: Program | None,
     ) -> Program:
+        """Small constants, such as the 2 of x ** 2, are written into the code until they change."""
+        numbers, given = recording.numbers, zip(argument_names(self.loss_fn), args, strict=False)
+        names = array_names([*recording.places], {k: x for k, x in given if type(x) is np.ndarray})
+        if earlier is None:
+            fixed = {
+                i for x, i in recording.places.items() if _is_small_constant(x) and x not in names
+            }
+        elif earlier.rewrites < _MOST_REWRITES:
+            fixed = earlier.fixed.keys() - _changed(earlier, numbers)
+        else:
+            fixed = set()
         inputs = {x: i for x, i in recording.places.items() if i not in fixed}
-        given = dict(zip(argument_names(self.loss_fn), args, strict=False))
-        arrays = {name: x for name, x in given.items() if type(x) is np.ndarray}
-        names = array_names([*inputs], arrays)
         trace = Trace(loss, [*assignments.values()], inputs, recording.start, names)
         program = Program(self, trace, guarded=earlier is not None and earlier.guarded)
-        program.fixed, program.rewrites = fixed, earlier.rewrites + 1 if earlier else 0
-        recording.entry.programs[key] = program
+        program.fixed = {i: _as_bytes(numbers[i]) for i in fixed}
+        program.rewrites = earlier.rewrites + 1 if earlier else 0
         return program
 
 
-def _numbers_to_fix(recording: Recording, earlier: Program | None) -> dict[int, Any]:
-    """The plain numbers that are written into the code, as the 2 of x ** 2 is, by place.
+def _is_small_constant(x: Value) -> bool:
+    """Whether `x` came into an expression as plain numbers, few enough to compare at each step."""
+    return x.op is None and x.origin is None and not x.requires_grad and x.size <= _LARGEST_CONSTANT
 
-    At first, all of them. Those that change become inputs, and if yet others change, all do.
-    """
-    numbers = recording.numbers
-    if earlier is not None:
-        unchanged = {i: x for i, x in earlier.fixed.items() if numbers[i] == x}
-        return {} if earlier.rewrites else unchanged
-    return {
-        i: numbers[i]
-        for x, i in recording.places.items()
-        if x.op is None and x.origin is None and not x.shape and not x.requires_grad
-    }
+
+def _as_bytes(x: Data) -> bytes:
+    return x.tobytes() if type(x) is np.ndarray else struct.pack("d", x)
+
+
+def _changed(program: Program, numbers: Sequence[Data]) -> list[int]:
+    return [i for i, before in program.fixed.items() if _as_bytes(numbers[i]) != before]
 
 
 def _forget_early_gradients(nodes: list[Value]) -> None:

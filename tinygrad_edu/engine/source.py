@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import os
 import sys
-from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ class _UsersFiles(dict[str, bool]):
         return self.setdefault(path, not path.startswith(_PACKAGE))
 
 
-_is_users = _UsersFiles()
+_is_users = _UsersFiles({functools.__file__: False})  # a cached property is called through it
 
 
 def count_as_users(path: str) -> None:
@@ -55,6 +55,6 @@ def locate(code: CodeType | SourceLine, offset: int) -> SourceLine:
     return SourceLine(code.co_filename, _line_numbers(code)[max(offset, 0) // 2])
 
 
-@lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=256)
 def _line_numbers(code: CodeType) -> list[int]:
     return [line or code.co_firstlineno for line, *_ in code.co_positions()]

@@ -21,7 +21,9 @@ _LONGEST_LIST = 1000  # a longer list among the caller's variables is data, not 
 class Names:
     """Names for the nodes of a graph. Make it while the user's own call is still running."""
 
-    def __init__(self, nodes: Iterable[Value], model: Module | None = None) -> None:
+    def __init__(
+        self, nodes: Iterable[Value], model: Module | None = None, qualified: bool = False
+    ) -> None:
         frame = user_frame()
         # Locals come first, and hide globals. In a script or a notebook, the two are the same.
         own = dict(frame.f_locals)
@@ -37,7 +39,9 @@ class Names:
         roots = outermost_modules(nodes, model)
         held_as = {id(thing): name for name, thing in reversed(variables)}
         for number, root in enumerate(roots):
-            top = held_as.get(id(root), f"{type(root).__name__}{number}") if roots[1:] else ""
+            top = held_as.get(id(root), "") if qualified else ""  # such as net.W, for W
+            if roots[1:]:
+                top = held_as.get(id(root), f"{type(root).__name__}{number}")
             for path, module in root.named_modules():
                 self._modules.setdefault(id(module), _joined(top, path))
             for path, value in root.named_state():
