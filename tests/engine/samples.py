@@ -335,6 +335,13 @@ OPS = {
     "binary_cross_entropy": binary(
         loss_ops.binary_cross_entropy, like=lambda z, t: np.logaddexp(0, z) - t * z
     ),
+    "class_indices": [
+        S(
+            lambda x: x[loss_ops.class_indices(x.sum(1) * 0 + LABELS, n_classes=3)],
+            (3, 3),
+            like=lambda x: x[LABELS],
+        )
+    ],
     "one_hot": [
         S(
             lambda x: x * loss_ops.one_hot(x.sum(1) * 0 + LABELS, n_classes=3, dtype=x.dtype),

@@ -14,9 +14,9 @@ from ..compiler import jit
 from ..engine import ops
 from ..engine.arrays import Data
 from ..engine.graph import nodes_of, passes_back
-from ..engine.ops.noise import rewinding_noise
 from ..engine.storage import overwrite
 from ..engine.value import Value
+from ..nn.looking import looking_only
 from .data_checks import Examples
 from .scoring import Loss, Model
 
@@ -83,7 +83,7 @@ class Trainer:
 
     def compiled_step(self, sample: Examples, pure: bool) -> Callable[[Any, Any], float]:
         """`step` as plain NumPy. The checks need a graph, so they run first, on `sample`."""
-        with rewinding_noise():
+        with looking_only():
             self.objective(*sample)
         model, loss = self.model, self.loss
         return jit(lambda X, y: loss(model(X), y), self.optimizer, pure)
