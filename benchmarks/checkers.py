@@ -19,6 +19,7 @@ import numpy as np
 from checker_corpus import Case
 
 import tinygrad_edu as tg
+from tinygrad_edu.analysis.checking.short import wrong_rules
 
 
 class Outcome(NamedTuple):
@@ -26,13 +27,24 @@ class Outcome(NamedTuple):
     named: bool  # whether the faulty op is named, and no other
 
 
-def ours(case: Case) -> Outcome:
+def _with_our_op(case: Case) -> Callable[..., Any]:
     rule, op = case.rule, None
     if rule:
         rules = [lambda g, out, x, w, one=one: one(np, g, x, w) for one in rule.rules]
         op = tg.Op(rule.name, partial(rule.forward, np), *rules)
-    report = tg.gradcheck(partial(case.f, np, op), *case.inputs)
-    return Outcome(bool(report), bool(rule) and {c.op for c in report.culprits} == {rule.name})
+    return partial(case.f, np, op)
+
+
+def ours(case: Case) -> Outcome:
+    report = tg.gradcheck(_with_our_op(case), *case.inputs)
+    blamed = {culprit.op for culprit in report.culprits}
+    return Outcome(bool(report), bool(case.rule) and blamed == {case.rule.name})
+
+
+def short(case: Case) -> Outcome:
+    result = _with_our_op(case)(*map(tg.Value, case.inputs))
+    blamed = {node.op.name for node, _ in wrong_rules(result)}
+    return Outcome(not blamed, bool(case.rule) and blamed == {case.rule.name})
 
 
 def _by_raising(check: Callable[[], Any], rejection: type[Exception], case: Case) -> Outcome:
@@ -95,12 +107,13 @@ def autograd(case: Case) -> Outcome:
     return _by_raising(partial(checker, case.inputs), AssertionError, case)
 
 
-CHECKERS = {
-    "tinygrad_edu": ("`tg.gradcheck`", ours),
-    "torch": ("PyTorch {} `gradcheck`", pytorch),
-    "jax": ("JAX {} `check_grads`", jax),
-    "autograd": ("HIPS autograd {} `check_grads`", autograd),
-}
+CHECKERS = [
+    ("tinygrad_edu", "`tg.gradcheck`", ours),
+    ("tinygrad_edu", "the short checker alone", short),
+    ("torch", "PyTorch {} `gradcheck`", pytorch),
+    ("jax", "JAX {} `check_grads`", jax),
+    ("autograd", "HIPS autograd {} `check_grads`", autograd),
+]
 
 
 def main() -> None:
@@ -119,14 +132,14 @@ def main() -> None:
     )
     print("|---|--:|--:|--:|--:|")
     mistakes = []
-    for package, (title, checker) in CHECKERS.items():
+    for package, title, checker in CHECKERS:
         outcomes = [checker(case) for case in planted]
         missed = [case for case, got in zip(planted, outcomes, strict=True) if got.accepted]
         alarms = [[x for x in cases if not checker(x).accepted] for cases in (correct, awkward)]
         scores = len(planted) - len(missed), sum(got.named for got in outcomes), *map(len, alarms)
         print(f"| {title.format(version(package))} | {' | '.join(map(str, scores))} |", flush=True)
-        mistakes += [f"{package} missed: {case.name}" for case in missed]
-        mistakes += [f"{package} rejected: {case.name}" for case in alarms[0] + alarms[1]]
+        mistakes += [f"{checker.__name__} missed: {case.name}" for case in missed]
+        mistakes += [f"{checker.__name__} rejected: {case.name}" for case in alarms[0] + alarms[1]]
     if args.details:
         print("", *mistakes, sep="\n")
 

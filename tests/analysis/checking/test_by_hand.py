@@ -77,3 +77,63 @@ def test_kinks_and_randomness():
     assert tg.gradcheck(lambda x: abs(x).sum(), [0.0, 1.0], claimed=[0, 1]).verdict == "kink"
     assert tg.gradcheck(abs, 0.0, claimed=lambda x: -np.sign(x)).verdict == "fail"
     assert tg.gradcheck(lambda x: x * np.random.rand(), 1.0, claimed=1.0).verdict == "inconclusive"
+
+
+def test_the_verdict_names_the_inputs_that_were_not_checked():
+    report = tg.gradcheck(loss, W, B, claimed=[None, backprop(W, B)[1]])
+    assert report.verdict == "pass" and str(report).splitlines()[0].endswith("not checked: W")
+    assert "not checked" not in str(tg.gradcheck(loss, W, B, claimed=backprop))
+
+
+def test_an_unsolved_exercise_is_no_pass():
+    report = tg.gradcheck(np.sin, 1.0, claimed=None)
+    assert not report and "`claimed` is None" in report.reason
+
+
+def test_nan_at_a_kink_is_no_pass():
+    assert tg.gradcheck(abs, 0.0, claimed=lambda x: x / abs(x)).verdict == "fail"
+
+
+class Tanh:
+    def __init__(self, rule):
+        self.rule = rule
+
+    def forward(self, x):
+        self.out = np.tanh(x)
+        return self.out
+
+    def backward(self, grad_output):
+        return self.rule(grad_output, self.out)
+
+
+@pytest.mark.parametrize(
+    ("rule", "slip"),
+    [
+        (lambda g, out: g * (1 - out**2), None),
+        (lambda g, out: 1 - out**2, "upstream"),
+        (lambda g, out: g * (out**2 - 1), "flipped sign"),
+    ],
+)
+def test_a_layer_that_remembers_its_forward_pass(rule, slip):
+    layer = Tanh(rule)
+    report = tg.gradcheck(layer.forward, X, claimed=layer.backward)
+    assert report.verdict == ("fail" if slip else "pass")
+    assert all(slip in culprit.slip for culprit in report.culprits)
+
+
+def test_a_layer_of_functions_with_or_without_a_cache():
+    def forward(x, w, b):
+        return x @ w + b, (x, w)
+
+    def backward(dout, cache):
+        x, w = cache
+        return dout @ w.T, x.T @ dout, dout.sum(axis=0)
+
+    def affine(x, w, b):
+        return x @ w + b
+
+    assert tg.gradcheck(forward, X, W, B, claimed=backward).verdict == "pass"
+    for claimed in (lambda g: backward(g, (X, W)), lambda dout, x, w, b: backward(dout, (x, w))):
+        assert tg.gradcheck(affine, X, W, B, claimed=claimed).verdict == "pass"
+    wrong = tg.gradcheck(affine, X, W, B, claimed=lambda dout: (dout @ W, None, dout.mean(axis=0)))
+    assert [culprit.name for culprit in wrong.culprits] == ["x", "b"]

@@ -363,3 +363,32 @@ def test_each_array_in_a_dict_or_list_is_checked_by_name():
     report = tg.gradcheck(lambda p: f(p, cut=True), parameters)
     assert report.verdict == "fail"
     assert "p['layers'][0][1][1]" in str(report)
+
+
+@pytest.mark.parametrize("rule", [lambda g, out, x: g * x / out, lambda g, out, x: g / x])
+def test_a_rule_that_gives_no_number_at_a_kink_fails(rule):
+    [culprit] = tg.gradcheck(Op("mine", np.abs, rule), [0.0]).culprits
+    assert culprit.at == 0 and "nan or inf" in culprit.slip
+
+
+class Centre:
+    """A plain class, whose output depends on a running mean that each call moves."""
+
+    def __init__(self):
+        self.gain, self.mean = Value(np.ones(4)), np.zeros(4)
+
+    def __call__(self, x):
+        self.mean += 0.1 * (x.mean(axis=0) - self.mean)
+        return (x - self.mean) * self.gain
+
+    def parameters(self):
+        return [self.gain]
+
+
+def test_state_that_is_not_trained_is_left_as_found():
+    layers, norm = [Centre()], nn.BatchNorm(4)
+    before = {name: np.array(x) for name, x in norm.state_dict().items()}
+    for wrt in (None, layers[0], [norm, *layers]):
+        assert tg.gradcheck(lambda: norm(layers[0](X).tanh()) ** 3, wrt=wrt).verdict == "pass"
+    assert not layers[0].mean.any()
+    assert all(np.array_equal(x, before[name]) for name, x in norm.state_dict().items())

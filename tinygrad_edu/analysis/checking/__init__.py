@@ -1,7 +1,7 @@
-"""Gradient checking.
+"""Gradient checking. Read `short.py` first: it is the whole idea, and the rest refines it.
 
-`slopes` measures a slope with an error bar, `claim` and `search` hold a whole gradient against
-such slopes, and `each_op`, `end_to_end` and `by_hand` put that to work. Start with `check.py`.
+`check.py` runs `each_op` and `end_to_end`, or `by_hand` for plain NumPy. Each of them states a
+`claim`, and has `search` test it against slopes from `measuring`, `ladder` and `judging`.
 """
 
 from .check import gradcheck

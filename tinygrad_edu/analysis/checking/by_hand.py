@@ -2,83 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...engine.source import SourceLine, user_frame
 from ...engine.value import Value
+from ...nn.looking import looking_only
+from ...support import trees
+from ...support.arguments import argument_names
+from ...support.trees import Path
 from . import slips
+from .checked_function import RANDOM, input_name, models_named_by
 from .claim import Claim
-from .end_to_end import how_sampled
-from .report import Culprit, GradCheck, Kink, Row, index_of, result_of, subscript
-from .search import Findings, examine, off_the_kink, step_curve
-from .slopes import Array
-from .subject import argument_names
-
-Path = tuple[Any, ...]  # an input's number, then keys into any lists and dicts of arrays
-
-
-def _is_nested(thing: Any) -> bool:
-    """Whether this is a collection of arrays, such as a network's weights, and not one array."""
-    if isinstance(thing, list | tuple):
-        return any(x is None or getattr(x, "ndim", 0) or _is_nested(x) for x in thing)
-    return isinstance(thing, dict)
-
-
-def _parts(thing: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if path and not _is_nested(thing):
-        yield path, thing
-        return
-    for key, part in thing.items() if isinstance(thing, dict) else enumerate(thing):
-        yield from _parts(part, (*path, key))
-
-
-def _rebuilt(thing: Any, numbers: dict[Path, Array], path: Path = ()) -> Any:
-    """`thing` with `numbers` put in. They are copies, since a function may write to its inputs."""
-    if path in numbers:
-        return np.array(numbers[path])[()]
-    if path and not _is_nested(thing):
-        return thing.copy() if isinstance(thing, np.ndarray) else thing
-    if isinstance(thing, dict):
-        return {key: _rebuilt(part, numbers, (*path, key)) for key, part in thing.items()}
-    return [_rebuilt(part, numbers, (*path, i)) for i, part in enumerate(thing)]
-
-
-def _plain(x: Any) -> Array:
-    return np.array(x.raw if isinstance(x, Value) else x)
+from .judging import Status
+from .ladder import Array
+from .report import NOT_CHECKED, Culprit, GradCheck, Row, index_of, kink_at, row_of, subscript
+from .search import Findings, examine, fault_beside, for_the_sum
+from .short import upstream
+from .step_curve import step_curve
 
 
 class HandCheck:
+    """A path is an input's number, then the keys into any lists and dicts of arrays."""
+
     def __init__(self, f: Callable[..., Any], inputs: Sequence[Any], claimed: Any) -> None:
         self.f, self.inputs, self.claimed = f, list(inputs), claimed
-        self.rng = np.random.default_rng(0)
+        self.models = models_named_by(f)
+        self.takes_upstream = _takes_upstream(claimed, f, len(inputs))
+        parts = trees.walk(self.inputs, self._opened)
+        self.given = {path: x for path, x in parts if self._opened(x) is None}
         self.point = {
             path: _plain(x).astype(float)
-            for path, x in _parts(self.inputs)
+            for path, x in self.given.items()
             if _plain(x).dtype.kind == "f"
         }
-        for path in self.gradients(self.point):  # whole numbers are labels, unless they have one
-            self.point.setdefault(path, _plain(dict(_parts(self.inputs))[path]).astype(float))
-        frame = user_frame()
-        self.source = SourceLine(frame.f_code.co_filename, frame.f_lineno)
-        if code := getattr(claimed, "__code__", None):
-            self.source = SourceLine(code.co_filename, code.co_firstlineno)
+        self.y = self.result({})
+        self.g = np.ones(self.y.shape)
+        if self.takes_upstream:
+            self.g = upstream(np.random.default_rng(1), self.y.shape)
+        self.gradients = self.claimed_at({}, self.g)
+        for path in self.gradients:  # whole numbers are labels, unless they are given a gradient
+            self.point.setdefault(path, _plain(self.given[path]).astype(float))
 
-    def result(self, point: dict[Path, Array]) -> Array:
-        result = self.f(*_rebuilt(self.inputs, point))
+    def _opened(self, thing: Any) -> trees.Branches:
+        return trees.branches(thing) if thing is self.inputs or _holds_arrays(thing) else None
+
+    def arguments(self, changed: dict[Path, Array]) -> Any:
+        """Copies of the inputs, since a function may write to them."""
+        numbers = self.point | changed
+
+        def copied(path: Path, x: Any) -> Any:
+            if path in numbers:
+                return np.array(numbers[path])[()]
+            return x.copy() if isinstance(x, np.ndarray) else x
+
+        return trees.map_leaves(copied, self.inputs, self._opened)
+
+    def result(self, changed: dict[Path, Array]) -> Array:
+        with looking_only(*self.models):
+            result = self.f(*self.arguments(changed))
+        if isinstance(result, tuple) and self.takes_upstream:  # the output, and a cache
+            result = result[0]
         if result is None or isinstance(result, tuple):
             raise TypeError(f"the function must return the loss alone, not {type(result).__name__}")
         return _plain(result) * 1.0
 
-    def gradients(self, point: dict[Path, Array]) -> dict[Path, Array]:
+    def claimed_at(self, changed: dict[Path, Array], g: Array) -> dict[Path, Array]:
         given, n = self.claimed, len(self.inputs)
-        if callable(given):
-            given = given(*_rebuilt(self.inputs, point))
+        with looking_only(*self.models):
+            if self.takes_upstream:
+                result = self.f(*self.arguments(changed))  # a layer remembers its last input
+                rest = result[1:] if isinstance(result, tuple) else self.arguments(changed)
+                given = given(g.copy()[()], *rest[: max(len(argument_names(given)) - 1, 0)])
+            elif callable(given):
+                given = given(*self.arguments(changed))
         is_listed = isinstance(given, list | tuple) and len(given) == n
         if n == 1 and not (is_listed and _depth(given) > _depth(self.inputs[0])):
             given = [given]
@@ -87,107 +87,117 @@ class HandCheck:
                 f"there are {n} inputs, so `claimed` must give a list of {n} gradients. "
                 "Put None for an input that has none, such as the labels"
             )
-        found = {}
-        for path, _ in _parts(self.inputs):
-            gradient = given
-            for key in path:
-                if isinstance(gradient, dict) and key not in gradient:
-                    raise ValueError(f"`claimed` has no gradient for {key!r}. Put None to skip it")
-                gradient = None if gradient is None else gradient[key]
-            if gradient is not None:
-                found[path] = _plain(gradient) * 1.0
-        if not found:
+        found = {path: _part(given, path) for path in self.given}
+        if all(gradient is None for gradient in found.values()):
             raise ValueError("`claimed` holds no gradient. Is a `return` missing?")
-        return found
-
-    def claim(self, point: dict[Path, Array], path: Path, gradient: Array) -> Claim:
-        y = self.result(point)
-        # A gradient that was worked out in float32 is held to float32's precision.
-        coarse = gradient.dtype.itemsize < 8
-        slack = 16 * float(np.finfo(gradient.dtype).eps * np.abs(gradient).max(initial=0)) * coarse
-        f = partial(self._result_with, point, path)
-        return Claim(f, point[path], y, np.ones(y.shape), gradient.astype(float), slack=slack)
-
-    def _result_with(self, point: dict[Path, Array], path: Path, x: Array) -> Array:
-        return self.result({**point, path: x})
+        return {path: _plain(x) * 1.0 for path, x in found.items() if x is not None}
 
     def is_repeatable(self, times: int) -> bool:
-        y = self.result(self.point)
-        return all(np.array_equal(y, self.result(self.point), equal_nan=True) for _ in range(times))
+        results = [self.result({}) for _ in range(times + 1)]
+        return all(np.array_equal(results[0], y, equal_nan=True) for y in results)
 
     def report(self) -> GradCheck:
-        report, y = GradCheck(), self.result(self.point)
-        if self.is_repeatable(2) and np.isfinite(y).all():
-            for path, gradient in self.gradients(self.point).items():
-                self._check(report, path, gradient)
-        if not self.is_repeatable(2 if report else 20):
-            return GradCheck(doubts=["the function is random: the same input gives other results"])
-        if not np.isfinite(y).all():
+        report = GradCheck()
+        if not np.isfinite(self.y).all():
             return GradCheck(doubts=["the function is nan or inf at this point"])
-        if y.size > 1:
+        for path in self.given if self.is_repeatable(2) else ():
+            name = input_name(self.f, path)
+            if path in self.gradients:
+                self._check(report, path, name)
+            else:
+                report.rows.append(Row(name, "no gradient was given", NOT_CHECKED))
+        if not self.is_repeatable(2 if report.rows and report else 20):
+            return GradCheck(doubts=[RANDOM])
+        if self.y.size > 1 and not self.takes_upstream:
             report.notes.append("The result is an array, so the gradient is that of its sum.")
         return report
 
-    def _check(self, report: GradCheck, path: Path, gradient: Array) -> None:
-        name = argument_names(self.f, path[0] + 1)[-1] + "".join(f"[{key!r}]" for key in path[1:])
-        op, shape = (
-            getattr(self.f, "__name__", "f").replace("<lambda>", "f"),
-            self.point[path].shape,
-        )
-        culprit = Culprit(op, path[0], str(self.source), self.source.text, "", name=name)
-        if gradient.shape != shape and not gradient.size == 1 == self.point[path].size:
-            detail = f"the gradient has shape {gradient.shape}, but the input has shape {shape}"
-            slip = slips.slip_in_shape(gradient.shape, shape)
+    def _check(self, report: GradCheck, path: Path, name: str) -> None:
+        x, gradient = self.point[path], self.gradients[path]
+        op, source = getattr(self.f, "__name__", "f").replace("<lambda>", "f"), self._source()
+        culprit = Culprit(op, path[0], str(source), source.text, "", name=name)
+        if gradient.shape != x.shape and not gradient.size == 1 == x.size:
+            detail = f"the gradient has shape {gradient.shape}, but the input has shape {x.shape}"
+            slip = slips.slip_in_shape(gradient.shape, x.shape)
             report.culprits.append(replace(culprit, slip=slip, detail=detail))
             report.rows.append(Row(name, "its shape", "WRONG"))
             return
 
-        claim = self.claim(self.point, path, gradient.reshape(shape))
-        found = self._examined(claim)
-        there, faults = claim, found
-        for point in self._beside() if found.rough and callable(self.claimed) else ():
-            with suppress(Exception):  # one side may be outside the function's domain
-                if not faults.wrong and np.isfinite(self.result(point)).all():
-                    there = self.claim(point, path, self.gradients(point)[path].reshape(shape))
-                    faults = self._examined(there)
+        # A gradient that was worked out in float32 is held to float32's precision.
+        precision = 16 * float(np.finfo(gradient.dtype).eps) if gradient.itemsize < 8 else 0.0
+        claim = Claim(
+            lambda x: self.result({path: x}),
+            lambda x, g: self.claimed_at({path: x}, g)[path].reshape(x.shape),
+            x,
+            self.g,
+            precision=precision,
+        )
+        found = _examined(claim)
+        fault = found if found.is_wrong else None
+        if not fault and callable(self.claimed) and found.has(Status.KINK, Status.UNSURE):
+            fault = fault_beside(claim, _examined)
 
-        place = int(np.nan_to_num(np.abs(claim.gradient)).argmax()) if claim.x.size else None
-        if faults.wrong:
-            spot = faults.wrong[0]
-            claim, place = there, spot.place
-            slip = slips.likely_slip(slips.Sample(claim, spot, faults.elementwise))
-            index, at = index_of(place, shape), float(claim.x.flat[place])
-            slopes = {"claimed": spot.claimed, "numeric": spot.numeric}
-            report.culprits.append(replace(culprit, slip=slip, index=index, at=at, **slopes))  # type: ignore[arg-type]
-        elif found.kinks:
-            spot = found.kinks[0]
-            place, sides = spot.place, (spot.left, spot.right, spot.claimed)
-            index, at = index_of(place, shape), float(claim.x.flat[place])
+        place = int(np.nan_to_num(np.abs(claim.gradient)).argmax()) if x.size else None
+        if fault:
+            claim, place = fault.claim, fault.wrong[0].place
+            ignores_g = self.takes_upstream and not claim.is_linear()
+            slip = slips.NO_UPSTREAM if ignores_g else slips.likely_slip(fault)
+            culprit = replace(culprit, slip=slip, index=index_of(place, x.shape))
+            report.curve = report.curve if report.culprits else None
+            report.culprits.append(slips.with_numbers(culprit, fault))
+        elif found.kinks.size:
+            place = found.kinks[0].place
+            index, slopes = index_of(place, x.shape), for_the_sum(claim, found.kinks[0])
             report.kinks.append(
-                Kink(None, name + subscript(index), index, at, *sides, count=found.n_kinks)
+                kink_at(name + subscript(index), index, claim, slopes, len(found.kinks))
             )
-        elif found.unsure and not found.confirmed:
-            report.doubts.append(f"the slope by {name} is undefined here, or lost in rounding")
-        if place is not None and (
-            report.curve is None or (faults.wrong and len(report.culprits) == 1)
-        ):
-            report.curve = step_curve(claim, place, name + subscript(index_of(place, shape)))
-        result = result_of(faults.wrong, found.kinks, not found.confirmed)
-        report.rows.append(Row(name, how_sampled(claim, found), result, found.gap))
+        elif found.unsure.size and not found.has(Status.AGREES):
+            report.doubt(f"the slope by {name} is undefined here, or lost in rounding")
+        if place is not None and report.curve is None:
+            report.curve = step_curve(claim, place, name + subscript(index_of(place, x.shape)))
+        report.rows.append(row_of(name, found, fault, found.kinks.size))
 
-    def _examined(self, claim: Claim) -> Findings:
-        return examine(claim, self.rng, elementwise=None, singly=64)
+    def _source(self) -> SourceLine:
+        if code := getattr(self.claimed, "__code__", None):
+            return SourceLine(code.co_filename, code.co_firstlineno)
+        frame = user_frame()
+        return SourceLine(frame.f_code.co_filename, frame.f_lineno)
 
-    def _beside(self) -> Iterator[dict[Path, Array]]:
-        nudged = self.gradients(self.point)
-        sides = {path: off_the_kink(self.point[path], self.rng) for path in nudged}
-        for side in (0, 1):
-            yield {**self.point, **{path: both[side] for path, both in sides.items()}}
+
+def _takes_upstream(claimed: Any, f: Callable[..., Any], n_inputs: int) -> bool:
+    """Whether `claimed` is a layer's `backward(dout)`, rather than a function of the inputs."""
+    names = argument_names(claimed) if callable(claimed) else []
+    is_method = hasattr(claimed, "__self__") and getattr(claimed, "__name__", "") == "backward"
+    is_one_input = names == argument_names(f)[:1]
+    return names[:1] == ["dout"] or (
+        len(names) == 1 and (n_inputs > 1 or (is_method and not is_one_input))
+    )
+
+
+def _examined(claim: Claim) -> Findings:
+    return examine(claim, elementwise=None, singly=64)
+
+
+def _plain(x: Any) -> Array:
+    return np.array(x.raw if isinstance(x, Value) else x)
+
+
+def _holds_arrays(thing: Any) -> bool:
+    """Whether this is a collection of arrays, such as a network's weights, and not one array."""
+    if isinstance(thing, list | tuple):
+        return any(x is None or getattr(x, "ndim", 0) or _holds_arrays(x) for x in thing)
+    return isinstance(thing, dict)
+
+
+def _part(gradients: Any, path: Path) -> Any:
+    for key in path:
+        if isinstance(gradients, dict) and key not in gradients:
+            raise ValueError(f"`claimed` has no gradient for {key!r}. Put None to skip it")
+        gradients = None if gradients is None else gradients[key]
+    return gradients
 
 
 def _depth(thing: Any) -> int:
-    if isinstance(thing, dict):
-        thing = list(thing.values())
-    if isinstance(thing, list | tuple):
-        return 1 + max(map(_depth, thing), default=0)
-    return int(getattr(thing, "ndim", 0))
+    if (inside := trees.branches(thing)) is None:
+        return int(getattr(thing, "ndim", 0))
+    return 1 + max((_depth(part) for _, part in inside), default=0)

@@ -1,4 +1,4 @@
-"""Recorded calls of an op, cut out of their graph so that they can be run on other numbers."""
+"""Recorded calls of an op, cut out of their graph, and a sample of them where they are many."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import ops
 from ...engine.arrays import Data, freeze, shape_of
 from ...engine.op import Op
+from ...engine.user_ops import UserOp
 from ...engine.value import Value, apply, as_value
 from ...structure.backward_pass import contribution
+from .ladder import Array
 from .report import Index, index_of
-from .slopes import Array
 
 
 def in_float64(x: Data) -> Data:
@@ -29,14 +29,15 @@ class Call:
         op = nodes[0].op
         assert op is not None
         self.op: Op = op
+        self.is_users = isinstance(op, UserOp)
         self.params = nodes[0].params
         self.inputs = self._recorded_inputs()
         self.x: Array = np.asarray(self.inputs[operand], float)
-        self.elementwise: bool | None = None if op.kind == "custom" else op.kind == "elementwise"
+        self.elementwise: bool | None = None if self.is_users else op.kind == "elementwise"
 
     def _recorded_inputs(self) -> list[Data]:
         inputs = [in_float64(x) for x in self.nodes[0].saved]
-        if self.op is ops.index:  # it keeps only the shape, and moves any numbers alike
+        if self.op.picks_elements:  # it keeps only the shape, and moves any numbers alike
             inputs[0] = np.ones(shape_of(inputs[0]))
         return inputs
 
@@ -47,14 +48,19 @@ class Call:
         return self.op.run_forward(self.with_operand(x), self.params)
 
     def backward(self, x: Array, g: Array) -> Array:
-        return self.share(self.with_operand(x), g)
+        return self.contribution(self.with_operand(x), g)
 
-    def share(self, inputs: Sequence[Data], g: Any) -> Array:
+    def contribution(self, inputs: Sequence[Data], g: Any) -> Array:
         """What the backward pass would hand to the input."""
         if not self.op.has_rule(self.operand):
             return np.zeros(shape_of(inputs[self.operand]))
         node = apply(self.op, [as_value(x) for x in inputs], self.params)
         return np.asarray(contribution(node, self.operand, freeze(np.array(g))), float)
+
+    def unchecked_rule(self, *arguments: Data) -> Any:
+        """Whatever the rule returns for copies of `g`, the output and the inputs."""
+        rule: Any = self.op.rules[self.operand]
+        return rule(*(np.array(x)[()] for x in arguments), **self.params)
 
     def locate(self, place: int) -> tuple[Value, Index]:
         return self.nodes[0], index_of(place, self.x.shape)
@@ -74,7 +80,7 @@ class ScalarCalls(Call):
         return list(zip(*(column.tolist() for column in self.with_operand(x)), strict=True))
 
     def forward(self, x: Array) -> Data:
-        if self.op.kind != "custom":
+        if not self.is_users:
             return super().forward(x)
         return np.array([self._one(row) for row in self._rows(x)])  # it may hold an `if`
 
@@ -85,9 +91,9 @@ class ScalarCalls(Call):
             return np.nan
 
     def backward(self, x: Array, g: Array) -> Array:
-        if self.op.kind != "custom":
+        if not self.is_users:
             return super().backward(x, g)
-        return np.array([self.share(row, one) for row, one in zip(self._rows(x), g, strict=True)])
+        return np.array(list(map(self.contribution, self._rows(x), g)))
 
     def locate(self, place: int) -> tuple[Value, Index]:
         return self.nodes[place], ()
@@ -97,7 +103,7 @@ def calls_to_check(nodes: list[Value], operand: int, in_full: bool) -> list[Call
     """The calls that one op made on one line, or a sample of them if they are too many."""
     op = nodes[0].op
     assert op is not None
-    own = op.kind == "custom"
+    own = isinstance(op, UserOp)
     side_by_side = op.kind == "elementwise" or own
     scalars: list[Value] = []
     others: list[Value] = []
@@ -119,7 +125,7 @@ def _spanning(nodes: list[Value], operand: int, n: int) -> list[Value]:
     """`n` of the calls, with inputs from the lowest to the highest: a rule may fail in a region."""
     if len(nodes) <= n:
         return nodes
-    if nodes[0].op is ops.index or n < 3:
+    if (nodes[0].op and nodes[0].op.picks_elements) or n < 3:
         return nodes[:: -(-len(nodes) // n)]
     chosen: set[int] = set()
     for extreme in (np.min, np.max):

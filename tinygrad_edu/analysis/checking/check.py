@@ -2,46 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...engine import ops
 from ...engine.backward import chain_rule
 from ...engine.derivatives import gradients
+from ...engine.graph import depending_on
 from ...engine.mode import switched
-from ...engine.user_ops import OpaqueRuleError
+from ...engine.user_ops import OpaqueRuleError, UserOp
 from ...engine.value import Value, apply, as_value
 from ...nn import Module
+from ...nn.plain import as_module
 from ...nn.threads import threads_for
 from ...structure.names import Names
-from ...support.text import counted
+from ...support.arguments import whole_size
+from ...support.text import counted, listed
 from ..nan import find_nan
 from .by_hand import HandCheck
 from .calls import Call
-from .claim import random_signed
+from .checked_function import RANDOM, CheckedFunction, is_model, random_state_kept, values_in
 from .each_op import OpCheck
-from .end_to_end import DEAR, EndToEnd, Pass
-from .report import Culprit, GradCheck, Kink
-from .subject import Subject, random_state_kept
-
-RANDOM = "the function is random: the same inputs give different results. Fix its seed inside it"
+from .end_to_end import EndToEnd, Run
+from .report import Culprit, GradCheck
+from .short import upstream
 
 
 def gradcheck(
-    f: Callable[..., Any], *inputs: Any, wrt: Any = None, order: int = 1, claimed: Any = None
+    f: Callable[..., Any], *inputs: Any, wrt: Any = None, order: int = 1, claimed: Any = ...
 ) -> GradCheck:
     """Check the gradients of `f(*inputs)`: end to end, and each op alone.
 
     The inputs reach `f` as Values. They are checked, and so is every other leaf that the result
-    depends on, unless `wrt` names the Values or the module to check. `order=2` checks second
+    depends on, unless `wrt` names the Values or the model to check. `order=2` checks second
     derivatives too.
 
     With `claimed`, `f` is a plain NumPy function, and `claimed` is its hand-written gradient: one
-    for each input, or a function of the inputs that returns them.
+    for each input, a function of the inputs that returns them, or a layer's `backward(dout)`.
 
     >>> gradcheck(lambda x: (x * x).tanh(), [0.5, -2.0]).verdict
     'pass'
@@ -53,30 +52,26 @@ def gradcheck(
             f"gradcheck runs a function many times, but was given a {type(f).__name__}. "
             "Pass the computation itself, as in gradcheck(lambda: nn.mse(model(X), y))"
         )
-    if isinstance(order, bool) or not isinstance(order, int | np.integer) or order < 1:
-        raise ValueError(f"order must be a whole number of 1 or more, not {order!r}")
-    if claimed is not None and (wrt is not None or order != 1 or not inputs):
+    whole_size(order, "order")
+    if claimed is None:
+        return GradCheck(doubts=["`claimed` is None, so there is no gradient to check yet"])
+    if claimed is not ... and (wrt is not None or order != 1 or not inputs):
         raise ValueError(
             "`claimed` is the first derivative by the inputs: pass them, and no `wrt` or `order`"
         )
     ordinary = switched(recording=True, on_read=None)
     with random_state_kept(f), np.errstate(all="ignore"), ordinary, threads_for():
-        if claimed is not None:
+        if claimed is not ...:
             return HandCheck(f, inputs, claimed).report()
-        model = wrt if isinstance(wrt, Module) else f if isinstance(f, Module) else None
-        asked = None if wrt is None else _values_in(wrt)
+        asked = (
+            None if wrt is None else values_in([*wrt] if isinstance(wrt, Iterator | set) else wrt)
+        )
+        if asked == []:
+            raise TypeError(
+                f"wrt takes Values or a model, but this {type(wrt).__name__} holds none"
+            )
+        model = next((as_module(x) for x in (wrt, f) if is_model(x)), None)
         return _check(f, inputs, asked, order, model, must_reach=asked is not None)
-
-
-def _values_in(wrt: Any) -> list[Value]:
-    if isinstance(wrt, Value):
-        return [wrt]
-    if isinstance(wrt, Module):
-        return wrt.parameters()
-    if isinstance(wrt, str | np.ndarray) or not isinstance(wrt, Iterable):
-        raise TypeError(f"wrt takes Values or a module, not {type(wrt).__name__}")
-    parts = wrt.values() if isinstance(wrt, dict) else wrt
-    return list(dict.fromkeys(value for part in parts for value in _values_in(part)))
 
 
 def _check(
@@ -87,141 +82,101 @@ def _check(
     model: Module | None,
     must_reach: bool = False,
 ) -> GradCheck:
-    with closing(Subject(f, inputs)) as subject:
-        subject.explore(wrt or ())
-        leaves = wrt
-        if leaves is None:
-            leaves = [x for x in subject.point if x.requires_grad and x not in subject.only_selects]
-        leaves = sorted((x for x in leaves if x.size), key=lambda x: x.serial)
-        first = Pass(subject, {})
-        names = Names(first.nodes, model)
-        report, each_op = _first_order(first, leaves, wrt is None, names)
-        unused = [x for x in leaves if x not in first.grads]
-        if report and unused:
-            # A zero gradient is right for these. But one that was asked about is a forgotten one.
-            finding = f"backward never reaches {_listed(unused, names)}, which the result ignores"
-            if must_reach:
-                report.errors.append(f"{finding}. Is it missing from the forward pass?")
-            else:
-                report.notes.append(f"B{finding[1:]}.")
+    function = CheckedFunction(f, inputs, wrt or ())
+    run = Run(function, {})
+    names = Names(run.nodes, model)
+    leaves = wrt or [x for x in function.point if x.requires_grad and x not in function.labels]
+    leaves = sorted((x for x in leaves if x.size), key=lambda x: x.serial)
+    starts = set(leaves)
+    if wrt is None:  # Values made inside `f` cannot be nudged, but their ops can be checked
+        starts.update(x for x in run.nodes if x.op is None and x not in function.labels)
+
+    report = GradCheck(root=run.root, grads=run.grads)
+    each_op = OpCheck(run.nodes, depending_on(starts, run.nodes, by_gradient=False), names, report)
+    _first_order(report, run, each_op, leaves, names)
+    _add_notes(report, run, leaves, names, must_reach)
     if order > 1 and report and leaves:
-        _next_order(report, _check(_gradient_of(subject, leaves), (), leaves, order - 1, model))
+        _add_next_order(
+            report, _check(_gradient_of(function, leaves), (), leaves, order - 1, model)
+        )
         if not report.culprits and not report.doubts:
-            report.culprits += _cut_rules(each_op)
+            report.culprits += _rules_that_cut_their_graph(each_op)
     return report
 
 
 def _first_order(
-    first: Pass, leaves: list[Value], all_ops: bool, names: Names
-) -> tuple[GradCheck, OpCheck]:
-    subject, rng = first.subject, np.random.default_rng(0)
-    report = GradCheck(root=first.root, grads=first.grads)
-    within = set(leaves)
-    for node in first.nodes:
-        is_start = all_ops and node.op is None and node not in subject.only_selects
-        if node.requires_grad and (is_start or not within.isdisjoint(node.inputs)):
-            within.add(node)
-    each_op = OpCheck(first.nodes, within, names, rng)
+    report: GradCheck, run: Run, each_op: OpCheck, leaves: list[Value], names: Names
+) -> None:
     each_op.run()
-    report.culprits, report.curve = list(each_op.culprits), each_op.curves.get("culprit")
-
     whole = None
-    if first.is_spoiled:
-        origin = find_nan(first.root)
-        report.doubts.append(
+    if not run.has_slopes():
+        origin = find_nan(run.root)
+        report.doubt(
             f"the result is not finite: {origin.summary}" if origin else "the result is empty"
         )
-    elif isinstance(first.error, OpaqueRuleError):
-        report.doubts.append(str(first.error))
-    elif first.error is not None:
-        report.errors.append(f"the backward pass raised {first.error!r}")
-    elif not subject.is_repeatable(2 if first.work < DEAR else 1):
-        report.doubts.append(RANDOM)
-    elif report.culprits and first.work > DEAR:
+    elif isinstance(run.error, OpaqueRuleError):
+        report.doubt(str(run.error))
+    elif run.error is not None:
+        report.errors.append(f"the backward pass raised {run.error!r}")
+    elif not run.function.is_repeatable(2):
+        report.doubt(RANDOM)
+    elif report.culprits and run.is_expensive:
         report.notes.append("Not checked end to end, which would only confirm this.")
     elif leaves:
-        whole = EndToEnd(first, leaves, names, rng)
-    elif not each_op.tallies:
-        report.doubts.append("there is nothing to check: no Value here needs a gradient")
+        whole = EndToEnd(run, leaves, names)
+        if not whole.is_smooth and not report.culprits and not run.function.is_repeatable(12):
+            report.doubt(RANDOM)
+            whole = None
+    elif not each_op.calls:
+        report.doubt("there is nothing to check: no Value here needs a gradient")
 
-    if whole and not whole.is_smooth and not report.culprits and not subject.is_repeatable(12):
-        report.doubts.append(RANDOM)
-        whole = None
-    report.kinks = _felt_kinks(each_op, first, whole is not None and whole.is_smooth)
-    if report.kinks and not report.culprits:
-        report.curve = each_op.curves["kink"]
+    # Where the whole function is smooth, a kink that gets no gradient is of no account.
+    each_op.add_kinks(run.grads if whole and whole.is_smooth else None)
     if whole:
-        whole.add_to(report, on_kink=bool(each_op.kinks))
+        whole.add_to(report, on_kink=bool(each_op.on_kinks))
     if (report.mismatches or report.errors) and not report.culprits:
         each_op.run(in_full=True)  # the fault may be in a call that the sample left out
-    report.culprits = []
-    each_op.add_to(report)
     if report.culprits:
-        report.errors = []
-    report.notes += _notes(first, leaves, names)
-    return report, each_op
+        report.errors.clear()
+    each_op.add_rows()
 
 
-def _felt_kinks(each_op: OpCheck, first: Pass, is_smooth: bool) -> list[Kink]:
-    """The kinks, one for each line of code, but for those in a branch that is thrown away."""
-    merged: dict[tuple[Any, ...], Kink] = {}
-    counted_nodes = set()
-    selected: set[Value] = set()
-    for node in reversed(first.nodes) if each_op.kinks else ():
-        if node in selected or node.op in (ops.where, ops.index, ops.zero_safe_mul):
-            selected.update(node.inputs)
-    for kink, outputs in each_op.kinks:
-        assert kink.node is not None
-        has_gradient = np.any(outputs & (first.grads.get(kink.node, 0.0) != 0))
-        is_discarded = is_smooth and kink.node in selected and not has_gradient
-        if not is_discarded and kink.node not in counted_nodes:
-            counted_nodes.add(kink.node)
-            key = kink.op, kink.line, id(kink.node.module)
-            old = merged.get(key)
-            merged[key] = replace(old, count=old.count + kink.count) if old else kink
-    return list(merged.values())
+def _add_notes(
+    report: GradCheck, run: Run, leaves: list[Value], names: Names, must_reach: bool
+) -> None:
+    def named(values: list[Value]) -> str:
+        return listed((names.of(x) or f"a Value made at {x.line}" for x in values), 4)
 
-
-def _listed(values: list[Value], names: Names) -> str:
-    shown = ", ".join(names.of(x) or f"a Value made at {x.line}" for x in values[:4])
-    return shown + (f" and {len(values) - 4:,} more" if values[4:] else "")
-
-
-def _notes(first: Pass, leaves: list[Value], names: Names) -> list[str]:
-    subject, notes = first.subject, []
-    checked = set(leaves)
-    if fixed := [
-        x
-        for x in subject.point
-        if x in subject.only_selects and x.requires_grad and x not in checked
-    ]:
-        notes.append(f"Not nudged, being a mask, label or index: {_listed(fixed, names)}.")
-    inner = [x for x in first.grads if x.op is None and x.serial >= subject.start]
-    if inner:
-        notes.append(
-            f"Made inside the function, so checked op by op only: {counted(len(inner), 'Value')}."
-        )
-    if any(node.op is ops.dropout_mask for node in first.nodes):
+    function, notes = run.function, report.notes
+    labels = function.labels.difference(leaves)
+    if fixed := [x for x in function.point if x in labels and x.requires_grad]:
+        notes.append(f"Not nudged, being a mask, label or index: {named(fixed)}.")
+    if inner := [x for x in run.grads if x.op is None and x.serial >= function.start]:
+        many = counted(len(inner), "Value")
+        notes.append(f"Made inside the function, so checked op by op only: {many}.")
+    if any(node.op and node.op.kind == "random" for node in run.nodes):
         notes.append("Dropout was held fixed.")
-    return notes
+    if report and (unused := [x for x in leaves if x not in run.grads]):
+        # A zero gradient is right for these. But one that was asked about is a forgotten one.
+        finding = f"never reaches {named(unused)}, which the result ignores."
+        if must_reach:
+            report.errors.append(f"backward {finding} Is it missing from the forward pass?")
+        else:
+            notes.append(f"Backward {finding}")
 
 
-def _gradient_of(subject: Subject, leaves: list[Value]) -> Callable[[], list[Value]]:
+def _gradient_of(function: CheckedFunction, leaves: list[Value]) -> Callable[[], list[Value]]:
     """The backward pass as a function. Checking its gradient checks the second derivatives."""
 
     def gradient() -> list[Value]:
-        root = subject.call()
-        g = (
-            random_signed(np.random.default_rng(2), root.shape)
-            if root.size > 1
-            else np.ones(root.shape)
-        )
+        root = function.call()
+        g = upstream(np.random.default_rng(2), root.shape) if root.size > 1 else 1.0
         return gradients(root, leaves, as_value(np.where(np.isfinite(root.raw), g, 0.0)))
 
     return gradient
 
 
-def _next_order(report: GradCheck, higher: GradCheck) -> None:
+def _add_next_order(report: GradCheck, higher: GradCheck) -> None:
     if not higher:
         report.root, report.grads, report.curve = higher.root, higher.grads, higher.curve
     report.culprits += higher.culprits
@@ -230,22 +185,21 @@ def _next_order(report: GradCheck, higher: GradCheck) -> None:
     ]
     report.kinks = report.kinks or higher.kinks
     report.errors += higher.errors
-    report.doubts += dict.fromkeys(higher.doubts)
+    report.doubts += higher.doubts
     report.rows += [row._replace(what=f"{row.what}, next order") for row in higher.rows]
 
 
-def _cut_rules(each_op: OpCheck) -> list[Culprit]:
-    """The custom rules that give the right numbers, but as a graph with the wrong slope."""
-    culprits = []
+def _rules_that_cut_their_graph(each_op: OpCheck) -> Iterator[Culprit]:
+    """The user's rules that give the right numbers, but as a graph with the wrong slope."""
     for (op, operand, source), nodes in each_op.uses.items():
-        if op.kind != "custom" or not op.has_rule(operand):
+        if not isinstance(op, UserOp) or not op.has_rule(operand):
             continue
         node, call = nodes[0], Call(nodes[:1], operand)
         inputs = [
             Value(x) if old.requires_grad else as_value(x)
             for x, old in zip(call.inputs, node.inputs, strict=True)
         ]
-        g = Value(random_signed(each_op.rng, node.shape))
+        g = Value(upstream(each_op.rng, node.shape))
 
         def rule(call: Call = call, inputs: list[Value] = inputs, g: Value = g) -> Any:
             out = apply(call.op, inputs, call.params)
@@ -256,7 +210,4 @@ def _cut_rules(each_op: OpCheck) -> list[Culprit]:
             slip = "the rule's value is right, but it cuts its own graph, so its derivative is not"
             at = float(np.asarray(found.node.raw)[found.index])
             numbers = found.index, at, found.claimed, found.numeric
-            culprits.append(
-                Culprit(op.name, operand, str(source), source.text, slip, *numbers, node=node)
-            )
-    return culprits
+            yield Culprit(op.name, operand, str(source), source.text, slip, *numbers, node=node)

@@ -1,278 +1,201 @@
-"""Each op alone, at its recorded inputs, under a random upstream gradient of size 1.
+"""Each op alone, at its recorded inputs, under a random upstream gradient of about size 1.
 
 A wrong rule shows here however little of the real gradient reaches it.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...engine import ops
-from ...engine.arrays import shape_of
+from ...engine.arrays import Data, shape_of
 from ...engine.op import Op
 from ...engine.source import SourceLine
-from ...engine.user_ops import OpaqueRuleError, RuleError
+from ...engine.user_ops import OpaqueRuleError, RuleError, UserOp
 from ...engine.value import Value
-from ...nn import Layer
 from ...structure.names import Names
 from ...support.text import counted, number
 from . import slips
 from .calls import Call, calls_to_check
-from .claim import Care, Claim, random_signed
-from .report import Culprit, GradCheck, Index, Kink, Row, result_of, subscript
-from .search import Findings, Spot, StepCurve, examine, off_the_kink, step_curve
-from .slopes import Array
+from .claim import Claim
+from .judging import Slopes, Status
+from .ladder import Array
+from .report import Culprit, GradCheck, Index, Row, kink_at, result_of, subscript
+from .search import Findings, examine, fault_beside, for_the_sum
+from .short import upstream
+from .step_curve import step_curve
 
-_MOST_OPERANDS = 8  # of a stack or a concatenation
-
-
-@dataclass
-class _Tally:
-    calls: set[Value] = field(default_factory=set)
-    checked: set[Value] = field(default_factory=set)
-    gap: float = 0.0
-    directions: int = 0
-    unmeasured: int = 0
-    unsure: bool = False
+_MOST_OPERANDS = 8  # of a built-in op, such as a stack
 
 
 class OpCheck:
     """Checks the rules that carry a gradient back to the nodes `within`."""
 
     def __init__(
-        self, nodes: list[Value], within: Collection[Value], names: Names, rng: np.random.Generator
+        self, nodes: list[Value], within: Collection[Value], names: Names, report: GradCheck
     ) -> None:
-        self.names, self.rng = names, rng
-        self.culprits: list[Culprit] = []
-        self.kinks: list[tuple[Kink, Array]] = []  # each with the outputs that sit on it
-        self.doubts: list[str] = []
-        self.curves: dict[str, StepCurve] = {}
-        self.tallies: dict[Op, _Tally] = defaultdict(_Tally)
+        self.names, self.report, self.rng = names, report, np.random.default_rng(0)
         self.uses: dict[tuple[Op, int, SourceLine], list[Value]] = defaultdict(list)
+        self.calls: dict[Op, set[Value]] = defaultdict(set)
+        self.checked: dict[Op, set[Value]] = defaultdict(set)
+        self.gaps: dict[Op, float] = defaultdict(float)
+        self.counts: dict[Op, Counter[str]] = defaultdict(Counter)
+        self.in_doubt: set[Op] = set()
+        self.on_kinks: list[tuple[Call, Findings]] = []
         for node in nodes:
-            op = node.op
-            if op is None:
-                continue
-            operands = [
-                i
-                for i, x in enumerate(node.inputs)
-                if x in within and x.requires_grad and (op.has_rule(i) or op.kind == "custom")
-            ]
-            for i in (
-                operands[:: len(operands) // _MOST_OPERANDS + 1]
-                if type(op) is ops.Join
-                else operands
-            ):
-                self.uses[op, i, node.source].append(node)
-                self.tallies[op].calls.add(node)
+            if (op := node.op) is not None:
+                operands = [i for i, x in enumerate(node.inputs) if x in within and x.requires_grad]
+                if not isinstance(op, UserOp):  # a user's rule of None may be a mistake
+                    operands = [i for i in operands if op.has_rule(i)]
+                    operands = operands[:: len(operands) // _MOST_OPERANDS + 1]
+                for i in operands:
+                    self.uses[op, i, node.source].append(node)
+                    self.calls[op].add(node)
 
     def run(self, in_full: bool = False) -> None:
-        """Check a sample of each op's calls; `in_full`, the calls of custom ops that it left."""
+        """Check a sample of each op's calls; `in_full`, every call of the user's own ops."""
         for (op, operand, _), nodes in self.uses.items():
-            tally = self.tallies[op]
-            if in_full and (op.kind != "custom" or tally.checked >= tally.calls):
+            if in_full and (not isinstance(op, UserOp) or self.checked[op].issuperset(nodes)):
                 continue
             for call in calls_to_check(nodes, operand, in_full):
-                if culprit := self._check(call, tally):
-                    self.culprits.append(culprit)
+                self.checked[op].update(call.nodes)
+                if culprit := self._check(call):
+                    self.report.culprits.append(culprit)
                     break
 
-    def _check(self, call: Call, tally: _Tally) -> Culprit | None:
-        own = call.op.kind == "custom"
-        tally.checked.update(call.nodes)
+    def _check(self, call: Call) -> Culprit | None:
         y = np.asarray(call.forward(call.x))
-        if own and not self._repeats(call, y, 2):
-            tally.unsure = True
-            return None
         if not call.x.size or not np.isfinite(y).any():
             return None
-        g = random_signed(self.rng, y.shape)
+        g = upstream(self.rng, y.shape)
         try:
-            claim = _claim(call, call.x, g)
-            # A rule is linear in g. One that is not may be right for one sign or size only.
-            if own and not _is_linear(call, claim):
-                claims = [claim, _claim(call, call.x, -2 * g)]
-            else:
-                claims = [claim]
+            claims = [Claim(call.forward, call.backward, call.x, g, thorough=call.is_users)]
+            # A rule that is not linear in g may be right for one sign or size of it only.
+            if call.is_users and not claims[0].is_linear():
+                claims.append(claims[0].with_upstream(-2 * g))
         except OpaqueRuleError as error:
-            self.doubts.append(str(error))
-            tally.unsure = True
+            self._doubt(call, str(error))
             return None
         except Exception as error:  # whatever a rule raises, it is at fault
             return self._broken(call, g, error)
 
         for claim in claims:
-            findings = self._examined(call, claim)
-            if findings.wrong:
-                return self._culprit(call, claim, findings) if self._repeats(call, y, 12) else None
-        tally.gap = max(tally.gap, findings.gap)
-        tally.directions += findings.directions
-        tally.unmeasured += findings.n_unsure
-        if findings.kinks:
-            self._note_kink(call, claim, findings)
-        if findings.rough:  # then the rule has to be right on either side of this point
-            for x in off_the_kink(call.x, self.rng):
-                with suppress(Exception):  # one side may be outside the op's domain
-                    beside = _claim(call, x, g)
-                    if (there := self._examined(call, beside)).wrong:
-                        return self._culprit(call, beside, there)
-        lost = [spot for spot in findings.unsure if spot.claimed != 0]
-        if own and lost and not findings.confirmed and not findings.kinks:
-            tally.unsure = True
-            why = (
-                "is undefined on both sides of"
-                if np.isnan(lost[0].numeric)
-                else "rounds away a nudge to"
-            )
-            self.doubts.append(f"{call.op} ({call.nodes[0].line}) {why} its input {call.operand}")
+            found = self._examined(call, claim)
+            fault = found if found.is_wrong else None
+            if not fault and found.has(Status.KINK, Status.UNSURE):
+                fault = fault_beside(claim, lambda beside: self._examined(call, beside))
+            if call.is_users and not claim.is_repeatable(12 if fault else 2):
+                self._doubt(call, f"the op {call.op} is random: the same input gives other results")
+                return None
+            if fault:
+                return self._culprit(call, fault)
+        self.gaps[call.op] = max(self.gaps[call.op], found.gap)
+        self.counts[call.op]["random direction"] += len(found.directions)
+        self.counts[call.op]["unmeasured slope"] += len(found.unsure)
+        lost = found.unsure[found.unsure.claimed != 0]
+        if found.kinks.size:
+            self.on_kinks.append((call, found))
+        elif call.is_users and lost.size and not found.has(Status.AGREES):
+            undefined = np.isnan(lost[0].numeric)
+            why = "is undefined on both sides of" if undefined else "rounds away a nudge to"
+            self._doubt(call, f"{call.op} ({call.nodes[0].line}) {why} its input {call.operand}")
         return None
-
-    def _repeats(self, call: Call, y: Array, times: int) -> bool:
-        if all(np.array_equal(call.forward(call.x), y, equal_nan=True) for _ in range(times)):
-            return True
-        self.doubts.append(f"the op {call.op} is random: the same input gives different results")
-        return False
 
     def _examined(self, call: Call, claim: Claim) -> Findings:
         # A nan that enters an op spreads through its rule, which is not the rule's fault.
-        is_clean = np.isfinite(claim.y).all() and all(np.isfinite(x).all() for x in call.inputs)
+        is_clean = claim.counted.all() and all(np.isfinite(x).all() for x in call.inputs)
         usable = None if is_clean else np.isfinite(claim.gradient)
-        singly = 24 if claim.care is Care.FULL and len(self.tallies[call.op].calls) < 20 else 0
-        return examine(claim, self.rng, elementwise=call.elementwise, singly=singly, usable=usable)
+        singly = 24 if call.is_users and len(self.calls[call.op]) < 20 else 0
+        return examine(claim, call.elementwise, singly, usable)
 
-    def _described(self, call: Call, place: int, slip: str, detail: str = "") -> Culprit:
+    def _doubt(self, call: Call, why: str) -> None:
+        self.in_doubt.add(call.op)
+        self.report.doubt(why)
+
+    def _blamed(self, call: Call, place: int, slip: str, detail: str = "") -> Culprit:
         node, index = call.locate(place)
         name = self.names.of(node.inputs[call.operand]) or ""
         where = call.op.name, call.operand, node.line, node.source.text
         return Culprit(*where, slip, index, name=name, detail=detail, node=node)
 
+    def _culprit(self, call: Call, found: Findings) -> Culprit:
+        if not call.op.has_rule(call.operand):
+            slip = "the rule is None, but the output depends on this input"
+        elif not found.claim.is_linear():
+            slip = slips.NO_UPSTREAM
+        else:
+            slip = slips.likely_slip(found, _with_transposes(call, found.claim))
+        self._keep_curve(call, found.claim, found.wrong[0].place)
+        return slips.with_numbers(self._blamed(call, found.wrong[0].place, slip), found)
+
     def _broken(self, call: Call, g: Array, error: Exception) -> Culprit:
         """A rule that raises, or returns what cannot be a gradient."""
         if not isinstance(error, RuleError):
-            slip = ""
-            with suppress(Exception):
-                claim = Claim(call.forward, call.x, np.asarray(call.forward(call.x)), g, call.x * 0)
-                sample = slips.Sample(claim, None)
-                slip = slips.TRANSPOSED * any(map(sample.fits, _with_transposes(call, claim)))
-            return self._described(call, 0, slip, f"the rule raised {error!r}")
+            claim = Claim(call.forward, lambda x, g: 0 * x, call.x, g)
+            fits = any(map(slips.TrueSlopes(claim).fit, _with_transposes(call, claim)))
+            slip = slips.TRANSPOSED if fits else ""
+            return self._blamed(call, 0, slip, f"the rule raised {error!r}")
         node = call.nodes[0]
-        seen = [np.array(x)[()] for x in (np.ones(node.shape), node.raw, *node.saved)]
-        share = call.op.rules[call.operand](*seen, **node.params)  # type: ignore[misc]
+        given = call.unchecked_rule(np.ones(node.shape), node.raw, *node.saved)
         wanted = shape_of(node.saved[call.operand])
-        slip = "" if share is None else slips.slip_in_shape(np.shape(share), wanted)
-        return self._described(call, 0, slip, str(error))
+        slip = "" if given is None else slips.slip_in_shape(np.shape(given), wanted)
+        return self._blamed(call, 0, slip, str(error))
 
-    def _culprit(self, call: Call, claim: Claim, findings: Findings) -> Culprit:
-        spot, detail = findings.wrong[0], ""
-        if not call.op.has_rule(call.operand):
-            slip = "the rule is None, but the output depends on this input"
-        elif not _is_linear(call, claim):
-            slip = slips.NO_UPSTREAM
-        else:
-            sample = slips.Sample(claim, spot, findings.elementwise)
-            slip = slips.likely_slip(sample, _with_transposes(call, claim))
-        if findings.elementwise and findings.confirmed:
-            at = claim.x.ravel()[[one.place for one in findings.wrong]]
-            detail = f"wrong at {findings.n_wrong:,} of {claim.x.size:,} inputs"
-            if 1 < findings.n_wrong == len(at):
-                detail += f", from {number(at.min())} to {number(at.max())}"
-        # Where one output depends on the element, dividing by its gradient leaves the local slope.
-        unit = 1.0
-        is_local = claim.y.size == 1 or (findings.elementwise and claim.y.size == claim.x.size)
-        if is_local and slip != slips.NO_UPSTREAM:
-            unit = float(claim.g.flat[spot.place % claim.y.size])
-        else:
-            detail = ", ".join(filter(None, ["under a random upstream gradient", detail]))
-        culprit = self._described(call, spot.place, slip, detail)
-        self._keep_curve("culprit", call, claim, spot, findings)
-        at_spot = float(claim.x.flat[spot.place])
-        return replace(
-            culprit, at=at_spot, claimed=spot.claimed / unit, numeric=spot.numeric / unit
-        )
+    def _keep_curve(self, call: Call, claim: Claim, place: int) -> None:
+        title = f"{call.op} alone, at {number(claim.x.flat[place])}"
+        self.report.curve = self.report.curve or step_curve(claim, place, title)
 
-    def _note_kink(self, call: Call, claim: Claim, findings: Findings) -> None:
-        # A kink's slopes mean more to a reader under an upstream gradient of 1.
-        plain = _claim(call, call.x, np.ones(claim.y.shape))
-        if (again := self._examined(call, plain)).kinks:
-            claim, findings = plain, again
-        by_node: dict[Value, list[Spot]] = defaultdict(list)
-        for spot in findings.kinks:
-            by_node[call.locate(spot.place)[0]].append(spot)
-        for node, spots in by_node.items():
-            spot = min(spots, key=lambda one: one.place)
-            index = call.locate(spot.place)[1]
+    def add_kinks(self, grads: Mapping[Value, Data] | None) -> None:
+        """Enter a kink for each op, line and module. With `grads`, only those that get one."""
+        groups: dict[Any, list[tuple[Call, Findings, Slopes]]] = defaultdict(list)
+        first_met_in: dict[Value, Call] = {}  # a tie between two inputs is one kink
+        for call, found in self.on_kinks:
+            for slope in np.sort(found.kinks, order="place"):
+                node, index = call.locate(slope.place)
+                g = np.asarray(1.0 if grads is None else grads.get(node, 0.0))
+                is_felt = g[index] if found.elementwise and g.shape == call.x.shape else g.any()
+                if is_felt and first_met_in.setdefault(node, call) is call:
+                    groups[call.op, node.line, id(node.module)].append((call, found, slope))
+        for group in groups.values():
+            call, found, slope = group[0]
+            node, index = call.locate(slope.place)
             unit = self._unit(node, call.operand, index)
-            at, count = float(call.x.flat[spot.place]), findings.n_kinks if index else 1
-            slopes = spot.left, spot.right, spot.claimed
-            kink = Kink(call.op.name, unit, index, at, *slopes, node.line, count, node)
-            outputs = np.ones(node.shape, bool)
-            if findings.elementwise and index and len(spots) == findings.n_kinks:
-                on_kink = claim.spread(np.array([one.place for one in spots]), 1.0)
-                outputs &= on_kink.reshape(call.x.shape) > 0
-            self.kinks.append((kink, outputs))
-        self._keep_curve("kink", call, claim, findings.kinks[0], findings)
+            kink = kink_at(unit, index, found.claim, for_the_sum(found.claim, slope), len(group))
+            self.report.kinks.append(replace(kink, op=call.op.name, line=node.line, node=node))
+            self._keep_curve(call, found.claim, slope.place)
 
     def _unit(self, node: Value, operand: int, index: Index) -> str:
         name = self.names.of(node.inputs[operand])
-        if name or not isinstance(node.module, Layer) or len(index) not in (1, 2):
+        is_dense = node.module is not None and node.module.declaration.kind == "dense"
+        if name or not is_dense or len(index) not in (1, 2):
             return (name or "its input") + subscript(index)
         example = f" for example {index[0]}" if index[1:] else ""
         return f"unit {index[-1]} of {self.names.of_module(node.module)}{example}"
 
-    def _keep_curve(self, kind: str, call: Call, claim: Claim, spot: Spot, found: Findings) -> None:
-        if kind not in self.curves:
-            title = f"{call.op} alone, at {number(claim.x.flat[spot.place])}"
-            self.curves[kind] = step_curve(claim, spot.place, title, found.elementwise)
-
-    def add_to(self, report: GradCheck) -> None:
-        """Enter the culprits, a row for each op, and what was sampled."""
-        report.culprits += self.culprits
-        report.doubts += dict.fromkeys(self.doubts)
-        wrong = {c.node.op for c in self.culprits if c.node is not None}
-        kinked = {k.node.op for k in report.kinks if k.node is not None}
-        for op, tally in self.tallies.items():
-            how = counted(len(tally.calls), "call")
-            if len(tally.checked) < len(tally.calls) and op not in wrong:
-                how = f"{len(tally.checked):,} of {how}, sampled"
-            if tally.directions:
-                how += f", {counted(tally.directions, 'random direction')}"
-            if tally.unmeasured:
-                how += f", {counted(tally.unmeasured, 'slope')} not measured"
-            result = result_of(op in wrong, op in kinked, tally.unsure)
-            report.rows.append(Row(f"op {op}", how, result, tally.gap))
-
-
-def _claim(call: Call, x: Array, g: Array) -> Claim:
-    y = np.asarray(call.forward(x))
-    g = np.where(np.isfinite(y), g, 0.0)
-    care = Care.FULL if call.op.kind == "custom" else Care.QUICK  # the test suite covers built-ins
-    gradient = call.backward(x, g)
-    return Claim(call.forward, x, y, g, gradient, care=care)
-
-
-def _is_linear(call: Call, claim: Claim) -> bool:
-    doubled = call.backward(claim.x, -2 * claim.g)
-    return bool(np.allclose(doubled, -2 * claim.gradient, rtol=1e-9, atol=0, equal_nan=True))
+    def add_rows(self) -> None:
+        wrong = {x.node.op for x in self.report.culprits if x.node is not None}
+        kinked = {x.node.op for x in self.report.kinks if x.node is not None}
+        for op, calls in self.calls.items():
+            how = counted(len(calls), "call")
+            if len(self.checked[op]) < len(calls) and op not in wrong:
+                how = f"{len(self.checked[op]):,} of {how}, sampled"
+            how += "".join(f", {counted(n, what)}" for what, n in self.counts[op].items() if n)
+            result = result_of(op in wrong, op in kinked, op in self.in_doubt)
+            self.report.rows.append(Row(f"op {op}", how, result, self.gaps[op]))
 
 
 def _with_transposes(call: Call, claim: Claim) -> Iterator[Array]:
     """What the rule gives with each of its matrices transposed in turn."""
-    if len(call.nodes) > 1:
-        return
-    arguments = [np.array(x)[()] for x in (claim.g, claim.y, *call.with_operand(claim.x))]
+    arguments = [claim.g, claim.y, *call.with_operand(claim.x)]
     for i, matrix in enumerate(arguments):
         if np.ndim(matrix) > 1:
-            given = arguments.copy()
-            given[i] = matrix.swapaxes(-1, -2)
-            g, out, *inputs = given
             with suppress(Exception):  # most of them do not fit the rule at all
-                rule: Any = call.op.rules[call.operand]
-                share = np.asarray(rule(g, out, *inputs, **call.params))
-                if share.shape == claim.x.shape:
-                    yield share
+                turned = matrix.swapaxes(-1, -2)
+                given = call.unchecked_rule(*arguments[:i], turned, *arguments[i + 1 :])
+                if given.shape == claim.x.shape:
+                    yield given

@@ -10,12 +10,16 @@ import numpy as np
 
 from ...engine.arrays import Data
 from ...engine.value import Value
-from ...support.text import html_table, number, plain_table
-from .search import StepCurve
+from ...support.text import counted, html_table, listed, number, plain_table
+from .claim import Claim
+from .judging import Slopes, Status
+from .search import Findings
+from .step_curve import StepCurve
 
 Verdict = Literal["pass", "fail", "kink", "inconclusive"]
 Index = tuple[int, ...]
 
+NOT_CHECKED, NOT_MEASURED = "not checked", "not measured"
 _MOST_SHOWN = 5
 _MOST_ROWS = 16
 
@@ -68,7 +72,7 @@ class Kink:
     """A point with no derivative. `op` is None if it shows only end to end, as for an `if`."""
 
     op: str | None
-    unit: str  # such as "x[2]" or "layers.0, unit 3, example 7"
+    unit: str  # such as "x[2]" or "unit 3 of layers.0 for example 7"
     index: Index
     at: float
     left: float
@@ -94,6 +98,11 @@ class Kink:
             f"\n  {self.slopes}; backward takes "
             f"{number(self.claimed)}{', which is not between them' * odd}"
         )
+
+
+def kink_at(unit: str, index: Index, claim: Claim, slope: Slopes, count: int) -> Kink:
+    at, left, right = float(claim.x.flat[slope.place]), float(slope.left), float(slope.right)
+    return Kink(None, unit, index, at, left, right, float(slope.claimed), count=count)
 
 
 @dataclass(frozen=True)
@@ -141,6 +150,10 @@ class GradCheck:
     root: Value | None = None  # the graph that was checked
     grads: dict[Value, Data] = field(default_factory=dict)  # what backward gave its nodes
 
+    def doubt(self, why: str) -> None:
+        if why not in self.doubts:
+            self.doubts.append(why)
+
     @property
     def verdict(self) -> Verdict:
         if self.culprits or self.mismatches or self.errors:
@@ -157,9 +170,13 @@ class GradCheck:
             return "no op's rule is at fault, but backward disagrees with the function end to end"
         if self.errors or self.doubts:
             return (self.errors or self.doubts)[0]
+        reason = "the gradients agree with the numeric slopes"
         if self.kinks:
-            return "right wherever the function is differentiable, but this point is on a kink"
-        return "the gradients agree with the numeric slopes"
+            reason = "right wherever the function is differentiable, but this point is on a kink"
+        for result in (NOT_CHECKED, NOT_MEASURED):
+            if left_out := [row.what for row in self.rows if row.result == result]:
+                reason += f"; {result}: {listed(left_out)}"
+        return reason
 
     def __bool__(self) -> bool:
         return self.verdict in ("pass", "kink")
@@ -200,4 +217,11 @@ class GradCheck:
 
 
 def result_of(wrong: object, kinks: object, unsure: object = False) -> str:
-    return "WRONG" if wrong else "kink" if kinks else "not measured" if unsure else "ok"
+    return "WRONG" if wrong else "kink" if kinks else NOT_MEASURED if unsure else "ok"
+
+
+def row_of(what: str, found: Findings, fault: Findings | None, has_kink: object) -> Row:
+    how = f"end to end, {counted(found.claim.x.size, 'number')}"
+    if found.directions.size:
+        how += f", {counted(len(found.directions), 'random direction')}"
+    return Row(what, how, result_of(fault, has_kink, not found.has(Status.AGREES)), found.gap)

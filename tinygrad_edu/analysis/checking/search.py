@@ -1,73 +1,69 @@
-"""Finding the element at which a claimed gradient goes wrong, without trying every element."""
+"""Refinement: find the element at which a claim goes wrong, without trying every element."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .claim import Care, Claim, Probe, measure
-from .slopes import MARGIN, Array, Slopes, Status, extrapolated
+from .claim import Claim
+from .judging import MARGIN, Slopes, Status, slopes_table
+from .ladder import Array, extrapolated, ladder
+from .measuring import Direction, measure
+from .short import STEP
 
-_MOST_KEPT = 1000
-
-
-@dataclass(frozen=True)
-class Spot:
-    """One element of a claim's input, with the slopes found there."""
-
-    place: int
-    claimed: float
-    numeric: float
-    left: float
-    right: float
-    step: float
+_ALONE = np.ones(1)  # the mix that nudges one element
 
 
 @dataclass
 class Findings:
-    wrong: list[Spot] = field(default_factory=list)
-    kinks: list[Spot] = field(default_factory=list)
-    unsure: list[Spot] = field(default_factory=list)
-    n_wrong: int = 0
-    n_kinks: int = 0
-    n_unsure: int = 0
-    confirmed: bool = False  # whether any slope at all was
-    rough: bool = False  # whether kinks or the edge of a domain kept some from being measured
-    gap: float = 0.0  # the largest relative gap among the confirmed slopes that are well known
-    directions: int = 0  # how many random ones stood in for single elements
+    """What was measured of a claim."""
+
+    claim: Claim
     elementwise: bool = False
+    elements: Slopes = field(default_factory=lambda: slopes_table(0))
+    directions: Slopes = field(default_factory=lambda: slopes_table(0))
 
-    def add(self, claim: Claim, places: Array, found: Slopes) -> None:
-        """Enter the slopes of single elements, the most glaring first."""
-        claimed = claim.gradient.ravel()[places]
-        columns = claimed, found.numeric, found.left, found.right, found.step
-        order = np.argsort(-np.nan_to_num(np.abs(claimed - found.numeric), nan=np.inf))
-        kept = {Status.WRONG: self.wrong, Status.KINK: self.kinks, Status.UNSURE: self.unsure}
-        for status, spots in kept.items():
-            for i in order[found.status[order] == status][:_MOST_KEPT]:
-                spots.append(Spot(int(places[i]), *(float(column[i]) for column in columns)))
-        self.n_wrong += int((found.status == Status.WRONG).sum())
-        self.n_kinks += int((found.status == Status.KINK).sum())
-        self.n_unsure += int((found.status == Status.UNSURE).sum())
-        self.rough |= bool(self.kinks or self.unsure)
-        self.add_agreement(claimed, found)
+    def _with(self, status: Status) -> Slopes:
+        """The elements that have this status, the most glaring first."""
+        found = self.elements[self.elements.status == status]
+        gaps = np.nan_to_num(np.abs(found.claimed - found.numeric), nan=np.inf)
+        return found[np.argsort(-gaps, kind="stable")]
 
-    def add_agreement(self, claimed: Array, found: Slopes) -> None:
-        agrees = found.status == Status.AGREES
-        self.confirmed |= bool(agrees.any())
-        gaps = np.abs(claimed - found.numeric) / np.abs(found.numeric)
-        known = agrees & (MARGIN * found.error < 1e-4 * np.abs(found.numeric)) & (gaps < 1e-4)
-        self.gap = max(self.gap, float(gaps[known].max(initial=0.0)))
+    wrong = property(lambda self: self._with(Status.WRONG))
+    kinks = property(lambda self: self._with(Status.KINK))
+    unsure = property(lambda self: self._with(Status.UNSURE))
+
+    def has(self, *statuses: Status) -> bool:
+        return bool(np.isin(_joined(self.elements, self.directions).status, statuses).any())
+
+    @property
+    def is_wrong(self) -> bool:
+        return bool((self.elements["status"] == Status.WRONG).any())
+
+    @property
+    def gap(self) -> float:
+        """The largest relative gap among the confirmed slopes that are well known."""
+        found = _joined(self.elements, self.directions)
+        gaps = np.abs(found.claimed / found.numeric - 1)
+        is_known = (MARGIN * found.error < 1e-4 * np.abs(found.numeric)) & (gaps < 1e-4)
+        return float(gaps[is_known & (found.status == Status.AGREES)].max(initial=0.0))
+
+    def try_singly(self, places: Array) -> None:
+        for place in places[~np.isin(places, self.elements.place)]:
+            if not self.is_wrong:
+                found = measure(self.claim, np.array([place]), _ALONE)
+                self.elements = _joined(self.elements, found)
+
+
+def _joined(*tables: Slopes) -> Slopes:
+    return np.concatenate(tables).view(np.recarray)
 
 
 def examine(
-    claim: Claim,
-    rng: np.random.Generator,
-    *,
-    elementwise: bool | None = False,
-    singly: int = 0,
-    usable: Array | None = None,
+    claim: Claim, elementwise: bool | None = False, singly: int = 0, usable: Array | None = None
 ) -> Findings:
     """Test a claim at its `usable` elements.
 
@@ -75,41 +71,116 @@ def examine(
     taken element by element if it has no more than `singly`, and else along random directions.
     """
     places = np.flatnonzero(np.isfinite(claim.x) & (True if usable is None else usable))
+    rng = np.random.default_rng(0)
     if elementwise or (elementwise is None and _looks_elementwise(claim, rng)):
-        findings = Findings(elementwise=True)
-        in_use = places[_has_finite_output(claim)[places]]
-        if in_use.size:
-            findings.add(claim, in_use, measure(claim, in_use, None))
-        suspects = [*findings.wrong[:1], *findings.kinks[:1], *findings.unsure[:1]]
-        alone = [np.arange(claim.x.size) == spot.place for spot in suspects]
-        # One element out of its domain can make the function refuse them all.
-        refused = not findings.confirmed and any(np.isnan(x.numeric) for x in findings.unsure)
-        apart = (
-            claim.moves_alone(x, wide)
-            for one in alone
-            for x in (one, ~one)
-            for wide in (False, True)
-        )
-        if elementwise or (not refused and all(apart)):
-            return findings
+        found = Findings(claim, elementwise=True)
+        copies = np.broadcast_to(np.arange(claim.x.size).reshape(claim.x.shape), claim.y.shape)
+        if (in_use := np.intersect1d(places, copies[claim.counted])).size:
+            found.elements = measure(claim, in_use, None)
+        if elementwise or _holds_for_each_alone(found):
+            return found
 
-    findings = Findings()
-    sizes = np.abs(claim.gradient.ravel()[places]) * claim.scale(places, wide=True)
+    found = Findings(claim)
+    sizes = np.abs(claim.gradient.ravel()[places]) * claim.scale(places)
     if places.size <= singly:
-        _try_singly(claim, places[np.argsort(-sizes)], findings)
-        return findings
-    _try_singly(claim, places[~np.isfinite(sizes)][:3], findings)
-    for band in _bands(sizes, claim.care):
-        if not findings.wrong:
-            _search(claim, places[band], findings, rng)
-    if findings.rough and not findings.wrong:
-        _try_singly(claim, rng.permutation(places)[: singly // 2], findings)
-    return findings
+        found.try_singly(places[np.argsort(-sizes)])
+        return found
+    found.try_singly(places[~np.isfinite(sizes)][:3])
+    for band in _bands(sizes, claim.thorough):
+        if not found.is_wrong:
+            _search(found, places[band], rng)
+    if found.has(Status.KINK, Status.UNSURE):
+        found.try_singly(rng.permutation(places)[: singly // 2])
+    return found
 
 
-def _has_finite_output(claim: Claim) -> Array:
-    places = np.broadcast_to(np.arange(claim.x.size).reshape(claim.x.shape), claim.y.shape)
-    return np.bincount(places[claim.counted], minlength=claim.x.size) > 0
+def claims_beside(claim: Claim) -> Iterator[Claim]:
+    """Refinement: at a kink a rule may take any slope, but just beside it the rule must be right.
+
+    The points lie on opposite sides, and the first stays inside a domain such as [0, 1].
+    """
+    x = claim.x
+    size = np.where(np.isfinite(x), np.maximum(np.abs(x), 1.0), 0.0)
+    shift = np.where(x > 0, -1, 1) * size * np.random.default_rng(0).uniform(1e-4, 1e-3, x.shape)
+    for point in (x + shift, x - shift):
+        beside = None
+        with suppress(Exception):  # one side may be outside the function's domain
+            beside = replace(claim, x=np.asarray(point))
+        if beside is not None and beside.counted.any():
+            yield beside
+
+
+def fault_beside(claim: Claim, examined: Callable[[Claim], Findings]) -> Findings | None:
+    return next((found for found in map(examined, claims_beside(claim)) if found.is_wrong), None)
+
+
+def for_the_sum(claim: Claim, slope: Slopes) -> Slopes:
+    """The same finding under an upstream gradient of 1, whose slopes a reader can work out."""
+    if (claim.g == 1).all():
+        return slope
+    [plain] = measure(claim.with_upstream(np.ones(claim.y.shape)), np.array([slope.place]), _ALONE)
+    return plain if plain.status == slope.status else slope
+
+
+def _bands(sizes: Array, thorough: bool) -> list[Array]:
+    """Group slopes of like size, so that a large one cannot drown a fault in a small one."""
+    usable = np.isfinite(sizes)
+    if not usable.any():
+        return []
+    width, most = (30, 8) if thorough else (1e4, 3)
+    rank = np.floor(np.log(sizes[usable].max() / sizes) / np.log(width))
+    rank[sizes == 0] = -1 if thorough else rank[sizes > 0].max(initial=0)
+    ranks = np.unique(rank[usable])
+    groups = np.array_split(ranks, min(len(ranks), most))
+    return [usable & np.isin(rank, group) for group in groups]
+
+
+def _search(found: Findings, places: Array, rng: np.random.Generator) -> None:
+    """Try a random direction. If it disagrees, halve it until one element is left to answer."""
+    claim = found.claim
+    for _ in range(3 if claim.thorough else 1):
+        if places.size < 2:
+            return found.try_singly(places)
+        mix = rng.choice([-1, 1], places.size) * rng.integers(64, 128, places.size) / 128
+        found.directions = _joined(found.directions, measure(claim, places, mix))
+        slope = found.directions[-1]
+        if slope.status == Status.AGREES:
+            return
+        if slope.status == Status.WRONG:  # most faults are everywhere, so try the largest first
+            found.try_singly(places[[np.abs(claim.gradient.ravel()[places]).argmax()]])
+        if not found.is_wrong:
+            suspect = _by_halving(claim, places, mix, slope)
+            found.try_singly(suspect)
+            places = np.setdiff1d(places, suspect)
+        if found.is_wrong or found.kinks.size:
+            return
+
+
+def _by_halving(claim: Claim, places: Array, mix: Array, slope: Slopes) -> Array:
+    is_wrong = slope.status == Status.WRONG
+    steps = (slope.step if is_wrong else STEP) * ladder(-3, 0)
+
+    def gap(part: slice) -> float:
+        direction = Direction(claim, places[part], mix[part], slope.wide or not is_wrong)
+        sides = [extrapolated(direction.changes(side), side)[0] for side in (-steps, steps)]
+        gaps = np.nan_to_num(np.abs(np.ravel(sides) - direction.claimed), nan=np.inf)
+        return float(gaps.min() if is_wrong else gaps.max())  # a fault shows on both sides
+
+    while places.size > 1:
+        worse = max(slice(places.size // 2), slice(places.size // 2, None), key=gap)
+        places, mix = places[worse], mix[worse]
+    return places
+
+
+def _moves_alone(claim: Claim, chosen: Array, wide: bool = False) -> bool:
+    """Whether the `chosen` elements move only their own outputs, and the others only theirs."""
+    for part in (chosen, ~chosen):
+        places = np.flatnonzero(part)
+        amounts = claim.scale(places, wide) * (1 + np.sin(places) / 2) / (4 if wide else 256)
+        moved = claim.change(claim.nudge(places, amounts)) != 0
+        if (moved & ~part.reshape(claim.x.shape)).any():
+            return False
+    return True
 
 
 def _looks_elementwise(claim: Claim, rng: np.random.Generator) -> bool:
@@ -119,102 +190,13 @@ def _looks_elementwise(claim: Claim, rng: np.random.Generator) -> bool:
         return False
     halves = [(np.arange(n) >> bit) % 2 == 0 for bit in range(min(4, (n - 1).bit_length()))]
     halves += [rng.random(n) < 0.5] if n > 16 else []
-    return all(claim.moves_alone(half) and claim.moves_alone(~half) for half in halves)
+    return all(_moves_alone(claim, half) for half in halves)
 
 
-def _try_singly(claim: Claim, places: Array, findings: Findings) -> None:
-    tried = {spot.place for spot in findings.kinks + findings.unsure}
-    for place in places[:, None]:
-        if not findings.wrong and place[0] not in tried:
-            findings.add(claim, place, measure(claim, place, np.ones(1)))
-
-
-def _bands(sizes: Array, care: Care) -> list[Array]:
-    """Group slopes of like size, so that a large one cannot drown a fault in a small one."""
-    usable = np.isfinite(sizes)
-    if care is Care.QUICK or not usable.any():
-        return [usable] if usable.any() else []
-    width, most = (30, 8) if care is Care.FULL else (1e4, 3)
-    rank = np.floor(np.log(sizes[usable].max() / sizes) / np.log(width))
-    rank[sizes == 0] = -1 if care is Care.FULL else rank[sizes > 0].max(initial=0)
-    ranks = np.unique(rank[usable])
-    groups = np.array_split(ranks, min(len(ranks), most))
-    return [usable & np.isin(rank, group) for group in groups]
-
-
-def _search(claim: Claim, places: Array, findings: Findings, rng: np.random.Generator) -> None:
-    """Try a random direction. If it disagrees, halve it until one element is left to answer."""
-    for _ in range(3 if claim.care is Care.FULL else 1):
-        if places.size < 2:
-            _try_singly(claim, places, findings)
-            return
-        mix = rng.choice([-1, 1], places.size) * rng.integers(64, 128, places.size) / 128
-        found = measure(claim, places, mix)
-        findings.directions += 1
-        if found.status[0] == Status.AGREES:
-            whole = Probe(claim, places, mix)
-            findings.add_agreement(whole.claimed / whole.unit, found)
-            return
-        findings.rough |= found.status[0] != Status.WRONG
-        if found.status[0] == Status.WRONG:  # most faults are everywhere, so first take a guess
-            largest = np.abs(claim.gradient.ravel()[places]).argmax()
-            _try_singly(claim, places[[largest]], findings)
-        if not findings.wrong:
-            suspect = _narrowed(claim, places, mix, found)
-            _try_singly(claim, suspect, findings)
-            places = np.setdiff1d(places, suspect)
-        if findings.wrong or findings.kinks:
-            return
-
-
-def _narrowed(claim: Claim, places: Array, mix: Array, found: Slopes) -> Array:
-    wide = bool(found.step[0] > 1e-14)
-    step = found.step[0] / claim.scale(places, wide).max()
-    if found.status[0] != Status.WRONG:
-        wide, step = True, 2.0**-26
-    steps = step * 4.0 ** np.arange(3, -1, -1)
-
-    def gap(part: slice) -> float:
-        probe = Probe(claim, places[part], mix[part], wide)
-        if found.status[0] == Status.WRONG:  # one side is enough, unless it is out of bounds
-            for side in (steps, -steps):
-                [[slope]], _ = extrapolated(probe.ladder(side), side)
-                if np.isfinite(slope):
-                    return float(abs(slope - probe.claimed[0]))
-        ends = np.array([-step, step])
-        gaps = np.abs(probe.ladder(ends)[:, 0] / ends - probe.claimed)
-        return float(np.nan_to_num(gaps, nan=np.inf).sum())
-
-    while places.size > 1:
-        worse = max(slice(places.size // 2), slice(places.size // 2, None), key=gap)
-        places, mix = places[worse], mix[worse]
-    return places
-
-
-def off_the_kink(x: Array, rng: np.random.Generator) -> list[Array]:
-    """Two points beside `x`, on opposite sides. The first stays inside a domain such as [0, 1]."""
-    size = np.where(np.isfinite(x), np.maximum(np.abs(x), 1.0), 0.0)
-    shift = np.where(x > 0, -1, 1) * size * rng.uniform(1e-4, 1e-3, x.shape)
-    return [np.asarray(x + shift), np.asarray(x - shift)]
-
-
-@dataclass(frozen=True)
-class StepCurve:
-    """How far plain difference quotients are from one claimed slope, step by step."""
-
-    title: str
-    steps: Array
-    one_sided: Array  # relative gaps, or absolute ones if the claim is zero
-    central: Array
-    relative: bool
-
-
-def step_curve(claim: Claim, place: int, title: str, elementwise: bool = False) -> StepCurve:
-    places = np.array([place])
-    size = abs(float(claim.x.flat[place]))
-    probe = Probe(claim, places, None if elementwise else np.ones(1), wide=not 0 < size < 1e-4)
-    steps = 10.0 ** -np.arange(0, 15.5, 0.5 if claim.care is Care.FULL else 3)
-    down, up, claimed = probe.ladder(-steps)[:, 0], probe.ladder(steps)[:, 0], probe.claimed[0]
-    unit = abs(claimed) or probe.unit[0]
-    one_sided, central = (np.abs(s / steps - claimed) / unit for s in (up, (up - down) / 2))
-    return StepCurve(title, steps * probe.unit[0], one_sided, central, bool(claimed))
+def _holds_for_each_alone(found: Findings) -> bool:
+    """Rounding can make a function look elementwise, so try its suspect elements on their own."""
+    if not found.has(Status.AGREES) and np.isnan(found.unsure.numeric).any():
+        return False  # one element outside its domain can make the function refuse them all
+    suspects = [*found.wrong.place[:1], *found.kinks.place[:1], *found.unsure.place[:1]]
+    alone = [np.arange(found.claim.x.size) == place for place in suspects]
+    return all(_moves_alone(found.claim, one, wide) for one in alone for wide in (False, True))
