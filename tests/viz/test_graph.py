@@ -76,7 +76,8 @@ def test_a_target_keeps_its_name_as_a_column():
 
 def test_arrays_without_names_are_told_apart():
     picture = tg.draw(nn.cross_entropy(nn.Layer(2, 2)(np.ones((3, 2))), np.array([0, 1, 1])))
-    assert {"data1", "data2"} <= set(boxes_of(picture))
+    assert {"x", "t"} <= set(boxes_of(picture))
+    assert {"data1", "data2"} <= set(boxes_of(tg.draw(Value(1.0) * np.ones(2) + np.zeros(2))))
 
 
 def test_the_kinds_of_node_differ_in_shape():

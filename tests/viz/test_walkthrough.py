@@ -123,7 +123,8 @@ def test_what_the_screen_cannot_tell_is_not_asked_and_draws_no_noise():
 
 @pytest.mark.parametrize("sizes", [[4, 6, 2], [9, 9, 3], [30, 5]])
 def test_every_sum_on_a_folded_network_is_true(sizes):
-    story = story_of(graphs.scalar_network(sizes))
+    loss = graphs.scalar_network(sizes)
+    story = story_of(loss, open=loss.inputs[1])
     for row in (row for step in story["steps"] for row in step["rows"] if "+" in row):
         shown = [story["amounts"][card["amount"]] for card in row[::2]]
         a, b, total = (np.array(x.get("cells", x["text"]), float) for x in shown)

@@ -1,22 +1,21 @@
 """`tinygrad-edu explain`: the chain rule for a typed expression.
 
-The expression is parsed and built from a fixed list of ops. None of it is ever run as Python.
+The expression is parsed and built from the library's ops. None of it is ever run as Python.
 """
 
 from __future__ import annotations
 
 import argparse
 import ast
-import itertools
 import math
+import operator
 import re
 import unicodedata
 import warnings
+from collections.abc import Callable
 
 from ..analysis.explain import explain
-from ..engine import ops
-from ..engine.graph import nodes_of
-from ..engine.op import Op
+from ..engine.declarations import BUILT_IN
 from ..engine.source import count_as_users
 from ..engine.value import Value, as_value
 
@@ -24,22 +23,23 @@ count_as_users(__file__)  # the command is a user of the library like any other
 
 LONGEST, DEEPEST, MOST_VARIABLES = 2000, 200, 50
 
-OPERATORS: dict[type[ast.AST], Op] = {
-    ast.Add: ops.add,
-    ast.Sub: ops.sub,
-    ast.Mult: ops.mul,
-    ast.Div: ops.div,
-    ast.Pow: ops.power,
+OPERATORS: dict[type[ast.AST], Callable[[Value, Value], Value]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
 }
-FUNCTIONS: dict[str, Op] = {
-    op.name: op
-    for op in (
-        ops.absolute, ops.arccos, ops.arcsin, ops.arctan, ops.cos, ops.cosh, ops.exp, ops.expm1,
-        ops.gelu, ops.leaky_relu, ops.log, ops.log10, ops.log1p, ops.log2, ops.maximum,
-        ops.minimum, ops.relu, ops.sigmoid, ops.sign, ops.sin, ops.sinh, ops.softplus, ops.sqrt,
-        ops.step, ops.tan, ops.tanh,
-    )
-} | {"ln": ops.log, "max": ops.maximum, "min": ops.minimum, "pow": ops.power}  # fmt: skip
+# Every elementwise op but the operators, the losses and the engine's own bookkeeping.
+FUNCTIONS = {
+    name: op
+    for name, op in BUILT_IN.items()
+    if op.kind == "elementwise" and op.role in ("", "activation")
+}
+FUNCTIONS |= {
+    short: FUNCTIONS[name]
+    for short, name in [("ln", "log"), ("max", "maximum"), ("min", "minimum")]
+}
 CONSTANTS = {"pi": math.pi, "e": math.e}
 
 
@@ -65,11 +65,6 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"--wrt takes one of {', '.join(variables)}, not {unknown[0]!r}")
     if result.op is not None:
         result.label = next(x for x in ("f", "L", "result", "f" * LONGEST) if x not in variables)
-    # Named here, so that a step has the same name in the explanation of every variable.
-    letters = (f"u{i}" for i in itertools.count(1) if f"u{i}" not in variables)
-    for node in nodes_of(result):
-        if node.op is not None and node.label is None:
-            node.label = next(letters)
     explanations = [explain(result, variables[name], paths=args.paths) for name in wanted]
     if args.latex:
         print("\n\n".join(f"\\[\n{x.latex()}\n\\]" for x in explanations))
@@ -122,7 +117,7 @@ def _built(node: ast.expr, variables: dict[str, Value], depth: int) -> Value:
     if depth > DEEPEST:
         raise ValueError(f"the expression is nested more than {DEEPEST} deep")
 
-    def applied(op: Op, *parts: ast.expr) -> Value:
+    def applied(op: Callable[..., Value], *parts: ast.expr) -> Value:
         return as_value(op(*(_built(part, variables, depth + 1) for part in parts)))
 
     match node:
@@ -141,7 +136,7 @@ def _built(node: ast.expr, variables: dict[str, Value], depth: int) -> Value:
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant() as operand):
             return as_value(-_built(operand, variables, depth + 1).raw)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return applied(ops.neg, operand)
+            return applied(operator.neg, operand)
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in OPERATORS:
             return applied(OPERATORS[type(sign)], left, right)
         case ast.Call(func=ast.Name(id=name), args=parts, keywords=[]):

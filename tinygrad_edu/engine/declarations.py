@@ -51,6 +51,7 @@ class Declaration:
     # The same function, written with simpler ops. It may return None for inputs that it leaves out.
     expansion: Callable[..., Any] | None = None
     unguarded: Callable[..., Any] | None = None  # for a guard against 0 × inf: what it guards
+    definition: Callable[..., Any] | None = None  # the textbook's formula, to be read and not run
     flat: bool = False  # whether its slope is 0 wherever it has one
     domain: str = ""  # what it needs to be given, if not any number
     instead: str = ""  # what to write in its place, where it is flat or gives nan or inf

@@ -97,6 +97,12 @@ def _cross_entropy_rule(g: Data, out: Data, z: Data, labels: Data, reduction: st
     return ops.zero_safe_mul(_per_row(g), error)
 
 
+def _cross_entropy_definition(z: Data, labels: Data, reduction: str = "none") -> Data:
+    right = one_hot(labels, n_classes=z.shape[-1], dtype=z.dtype)
+    losses = -ops.log(ops.sum(right * ops.softmax(z), axis=-1))
+    return losses if reduction == "none" else getattr(ops, reduction)(losses)
+
+
 cross_entropy = built_in(
     "reduction",
     "cross_entropy",
@@ -105,6 +111,7 @@ cross_entropy = built_in(
     None,
     role="loss",
     expansion=_cross_entropy_expansion,
+    definition=_cross_entropy_definition,
 )
 
 # -Σ t log softmax(z), for a target that is a whole row of probabilities.
@@ -117,6 +124,7 @@ soft_cross_entropy = built_in(
     ),
     lambda g, out, z, t: ops.zero_safe_mul(_per_row(g), -ops.log_softmax(z)),
     role="loss",
+    definition=lambda z, t: -ops.sum(t * ops.log(ops.softmax(z)), axis=-1),
 )
 
 # -t log σ(z) - (1 - t) log(1 - σ(z)), where -log σ(z) = softplus(-z).
@@ -130,6 +138,7 @@ binary_cross_entropy = built_in(
     lambda g, out, z, t: g * (ops.sigmoid(z) - t),
     lambda g, out, z, t: -g * z,
     role="loss",
+    definition=lambda z, t: -t * ops.log(ops.sigmoid(z)) - (1 - t) * ops.log(1 - ops.sigmoid(z)),
 )
 
 
@@ -149,4 +158,4 @@ def _check(x: Data, what: str, expected: str) -> Data:
     return x
 
 
-check = built_in("layout", "check", _check, lambda g, out, x, what, expected: g)
+check = built_in("layout", "check", _check, lambda g, out, x, what, expected: g, role="bookkeeping")

@@ -7,15 +7,15 @@ shows what is really computed.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from ..engine import ops
-from ..engine.arrays import Params
+from ..engine.arrays import Data, Params
 from ..engine.graph import nodes_of
 from ..engine.mode import switched
 from ..engine.op import Op, Operand
@@ -59,29 +59,106 @@ class Formula(Operand):
         return self.text
 
 
-_LATEX_ESCAPES = {c: "\\" + c for c in "_#$%&{} "} | {
-    "\\": r"\backslash{}", "^": r"{\wedge}", "~": r"{\sim}", "<": "{<}", ">": "{>}",
-    "-": r"\text{-}", "∂": r"\partial{}", "\n": r"\ ", "\r": r"\ ",
+DOTS = Formula("…", r"\dots")
+
+# Each character, and then the name of LaTeX's command for it.
+_COMMANDS = (
+    "αalpha βbeta γgamma δdelta εvarepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi πpi "
+    "ρrho σsigma τtau υupsilon φvarphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi "
+    "ΣSigma ΦPhi ΨPsi ΩOmega ∂partial …dots ≤le ≥ge ≠ne"
+)
+_LATEX_ESCAPES = {
+    **{c: "\\" + c for c in "_#$%&{} "},
+    **{entry[0]: f"\\{entry[1:]}{{}}" for entry in _COMMANDS.split()},
+    "\\": r"\backslash{}", "^": r"{\wedge}", "~": r"{\sim}", "<": "{<}", ">": "{>}", "'": "{}'{}",
+    "-": r"\text{-}", "\n": r"\ ", "\r": r"\ ", "\t": r"\ ", "·": r"{\cdot}", "×": r"{\times}",
+    "²": "{}^2{}", "ᵀ": r"{}^\top{}", "−": "{-}",
+}  # fmt: skip
+_ACCENTS = {
+    "\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar",
+    "\u0306": "breve", "\u0307": "dot", "\u0308": "ddot", "\u030a": "mathring", "\u030c": "check",
 }  # fmt: skip
 
 
 def latex_text(text: str) -> str:
     """`text` upright in maths mode, with nothing left in it that LaTeX would act on."""
-    return rf"\mathrm{{{''.join(_LATEX_ESCAPES.get(c, c) for c in text)}}}"
+    return rf"\mathrm{{{''.join(map(_latex_character, unicodedata.normalize('NFC', text)))}}}"
+
+
+def _latex_character(c: str) -> str:
+    """pdflatex has no glyph for most of Unicode, so such a character shows as its code."""
+    if c in _LATEX_ESCAPES or " " < c <= "~":
+        return _LATEX_ESCAPES.get(c, c)
+    letter, *marks = list(unicodedata.normalize("NFKD", c))
+    if letter != c and not marks:
+        return _latex_character(letter)
+    if len(marks) == 1 and marks[0] in _ACCENTS:
+        return rf"\{_ACCENTS[marks[0]]}{{{_latex_character(letter)}}}"
+    return rf"\langle{{}}U{{+}}{ord(c):04X}\rangle{{}}"
+
+
+def words(text: str) -> Formula:
+    return Formula(text, latex_text(text))
 
 
 def symbol(name: str) -> Formula:
-    if name == "ŷ":
-        return Formula(name, r"\hat{y}")
-    simple = re.fullmatch(r"([A-Za-z])_?([0-9]*)", name)
+    """A name as maths. In z1_t2[0], the 1 becomes a subscript and the time step a superscript."""
+    simple = re.fullmatch(r"(?a:([^\W\d_]|[α-ωŷ])(\d*)(?:_(\d+))?(?:_t(\d+))?(\[[\d,]+\])?)", name)
     if simple:
-        return Formula(name, f"{simple[1]}_{{{simple[2]}}}" if simple[2] else simple[1])
+        letter, first, second, t, index = simple.groups("")
+        below = ",".join(filter(None, [first, second]))
+        latex = _latex_character(letter).removesuffix("{}") + f"_{{{below}}}" * bool(below)
+        return Formula(name, latex + f"^{{t={t}}}" * bool(t) + index)
     is_one_word = re.fullmatch(r"[\w.∂/]+(\[.*\])?", name)
     return Formula(name, latex_text(name), Binding.ATOM if is_one_word else Binding.SUM)
 
 
-def literal(x: float) -> Formula:
-    text = number(x)
+def indexed(whole: Formula, shape: tuple[int, ...], k: int) -> Formula:
+    """Element `k` of `whole`, counted row by row."""
+    if not shape:
+        return whole
+    whole, place = whole.within(Binding.ATOM), ",".join(map(str, np.unravel_index(k, shape)))
+    return Formula(f"{whole.text}[{place}]", f"{whole.latex}[{place}]")
+
+
+def partial(top: Formula, bottom: Formula) -> Formula:
+    top, bottom = top.within(Binding.ATOM), bottom.within(Binding.ATOM)
+    latex = rf"\frac{{\partial {top.latex}}}{{\partial {bottom.latex}}}"
+    return Formula(f"∂{top.text}/∂{bottom.text}", latex)
+
+
+def added(terms: Sequence[Formula]) -> Formula:
+    return _joined(terms or [literal(0)], "+")
+
+
+def multiplied(factors: Sequence[Formula]) -> Formula:
+    return _joined(factors or [literal(1)], "*")
+
+
+def _joined(parts: Sequence[Formula], sign: str) -> Formula:
+    text_sign, latex_sign, binding = _INFIX[sign]
+    if not parts[1:]:
+        return parts[0]
+    first = parts[0].within(binding)
+    parts = [first, *(x.within(Binding.PRODUCT) for x in parts[1:])]
+    text, latex = text_sign.join(x.text for x in parts), latex_sign.join(x.latex for x in parts)
+    return Formula(text, latex, binding)
+
+
+def one_over(n: int) -> Formula:
+    return Formula(f"1/{n}", rf"\frac{{1}}{{{n}}}", Binding.PRODUCT)
+
+
+def array(x: Data, digits: int = 4) -> Formula:
+    """Numbers as nested lists."""
+    if not np.ndim(x):
+        return literal(x, digits)
+    items = [array(item, digits) for item in x]
+    return Formula(f"[{', '.join(map(str, items))}]", f"[{', '.join(y.latex for y in items)}]")
+
+
+def literal(x: float, digits: int = 4) -> Formula:
+    text = number(x, digits)
     mantissa, _, exponent = text.partition("e")
     latex = rf"{mantissa}\times 10^{{{exponent}}}" if exponent else text
     latex = latex.replace("inf", r"\infty").replace("nan", r"\mathrm{nan}")
@@ -95,28 +172,43 @@ def forward_formula(node: Value, inputs: Sequence[Formula]) -> Formula:
     return _written(node.op, inputs, node.params)
 
 
+def rule_graph(node: Value, i: int, g: Data) -> tuple[Value, list[Value]]:
+    """Record the rule for input `i`. Returns its result, and the stand-ins for g, out, *inputs."""
+    assert node.op is not None
+    with switched(recording=True):
+        given = [as_value(x) for x in (g, node.raw, *node.saved)]
+        return as_value(node.op.run_rule(i, given[0], given[1], given[2:], node.params)), given
+
+
+def definition_graph(node: Value) -> tuple[Value, list[Value]]:
+    """Record the op's definition. Returns its result, and what stood for each input."""
+    assert node.op is not None and node.op.definition is not None
+    with switched(recording=True):
+        given = [as_value(x) for x in node.saved]
+        return node.op.definition(*given, **node.params), given
+
+
 def rule_formula(
     node: Value, i: int, g: Formula, out: Formula, inputs: Sequence[Formula]
 ) -> Formula:
     """What the rule for input `i` passes back. A `literal` among `inputs` is worked in."""
-    op = node.op
-    assert op is not None
-    with switched(recording=True):
-        g_value, out_value = as_value(np.ones_like(node.raw, float)), as_value(node.raw)
-        values = [as_value(x) for x in node.saved]
-        result = as_value(op.run_rule(i, g_value, out_value, values, node.params))
+    result, given = rule_graph(node, i, np.ones_like(node.raw, float))
     if isinstance(result.op, OpaqueRule):
-        name = f"{op.name}'" if len(values) == 1 else f"∂{i}_{op.name}"
-        return _simplified(ops.mul, [g, _call(name, inputs, {})], {})
+        name = f"{node.op}'" if len(inputs) == 1 else f"∂{i}_{node.op}"
+        return multiplied([*[g] * (g.constant != 1), _call(name, inputs, {})])
+    return graph_formula(result, dict(zip(given, [g, out, *inputs], strict=True)))
 
-    known = {g_value: g, out_value: out, **dict(zip(values, inputs, strict=True))}
+
+def graph_formula(result: Value, leaves: Mapping[Value, Formula]) -> Formula:
+    """A small graph as one formula, in which `leaves` says what stands for some of its nodes."""
+    known = dict(leaves)
     for step in nodes_of(result):
         if step in known:
             continue
         parts = [known[x] for x in step.inputs]
         numbers = np.ravel(step.raw)
         if step.op is not None and any(part.constant is None for part in parts):
-            known[step] = _simplified(step.op, parts, step.params)
+            known[step] = simplified(step, parts)
         elif numbers.size and (numbers == numbers[0]).all():
             known[step] = literal(numbers[0])
         else:
@@ -129,9 +221,14 @@ def slope_formula(node: Value, i: int, out: Formula, inputs: Sequence[Formula]) 
     return rule_formula(node, i, literal(1), out, inputs)
 
 
-def _simplified(op: Op, parts: Sequence[Formula], params: Params) -> Formula:
-    """Leave out what nobody would write: factors of 1, and the engine's bookkeeping."""
-    constants = [part.constant for part in parts]
+def simplified(node: Value, parts: Sequence[Formula]) -> Formula:
+    """Leave out what nobody would write: terms of 0, factors of 1, the engine's bookkeeping."""
+    op, params, constants = node.op, node.params, [part.constant for part in parts]
+    assert op is not None
+    if op.role == "sum" and constants[1] == 0:
+        return parts[0]
+    if op.role == "sum" and constants[0] == 0:
+        return _negative(parts[1]) if op.symbol == "-" else parts[1]
     if op.role == "product":
         if 0 in constants:
             return literal(0)
@@ -171,6 +268,8 @@ _CONNECTIVES = {"&": "and", "|": "or"}
 
 
 def _written(op: Op, parts: Sequence[Formula], params: Params) -> Formula:
+    if op.expansion is not None and (op.role == "matrix product" or op.kind == "custom"):
+        return op.expansion(*parts, **params)  # type: ignore[no-any-return]
     sign = "*" if op.role == "product" else op.symbol
     if sign == "-" and len(parts) == 1:
         return _negative(parts[0])
@@ -190,8 +289,8 @@ def _written(op: Op, parts: Sequence[Formula], params: Params) -> Formula:
     if op.role == "lookup":
         x, key = parts[0].within(Binding.ATOM), key_text(params["key"], map(str, parts[1:]))
         return Formula(f"{x.text}[{key}]", f"{x.latex}[{latex_text(key)}]")
-    if op.role == "matrix product" and op.expansion is not None:
-        return op.expansion(*parts, **params)  # type: ignore[no-any-return]
+    if params.get("reduction", "none") != "none":
+        return _call(params["reduction"], [_call(op.name, parts, {})], {})
     return _call(op.name, parts, params)
 
 
@@ -220,7 +319,7 @@ def _power(base: Formula, exponent: Formula) -> Formula:
 
 
 def _call(name: str, parts: Sequence[Formula], params: Params) -> Formula:
-    shown = [*parts[:3], Formula("…", r"\dots"), parts[-1]] if len(parts) > 6 else list(parts)
+    shown = [*parts[:3], DOTS, parts[-1]] if len(parts) > 6 else list(parts)
     for key, setting in params.items():
         if isinstance(setting, int | float | tuple) and key not in ("cuts", "key", "n_classes"):
             shown.append(Formula(f"{key}={setting}", latex_text(f"{key}={setting}")))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,21 @@ from ..engine.provenance import is_declared
 from ..engine.source import user_frame
 from ..engine.value import Value
 from ..nn import Module
+from ..nn.plain import plain_attributes
+from ..support import trees
 
-_LONGEST_LIST = 1000  # a longer list among the caller's variables is data, not names
+_MOST_PARTS = 1000  # a larger container among the caller's variables is data, not names
+
+
+def callers_variables() -> list[tuple[str, Any]]:
+    """Locals come first, and hide globals. In a script or a notebook, the two are the same."""
+    frame = user_frame()
+    own = dict(frame.f_locals)
+    return [
+        (name, thing)
+        for name, thing in (own | frame.f_globals | own).items()
+        if not name.startswith(("_", ".", "@")) and name not in ("Out", "self")
+    ]
 
 
 class Names:
@@ -24,14 +38,7 @@ class Names:
     def __init__(
         self, nodes: Iterable[Value], model: Module | None = None, qualified: bool = False
     ) -> None:
-        frame = user_frame()
-        # Locals come first, and hide globals. In a script or a notebook, the two are the same.
-        own = dict(frame.f_locals)
-        variables = [
-            (name, thing)
-            for name, thing in (own | frame.f_globals | own).items()
-            if not name.startswith(("_", ".", "@")) and name not in ("Out", "self")
-        ]
+        variables = callers_variables()
         nodes = list(nodes)
         self._modules: dict[int, str] = {}
         self._values: dict[Value, str] = {}
@@ -47,7 +54,7 @@ class Names:
             for path, value in root.named_state():
                 self._values.setdefault(value, _joined(top, path))
 
-        # Parameters used without calling their module, then variables, then items of lists.
+        # Parameters used without calling their module, then variables, then what they hold.
         for _, thing in variables:
             if issubclass(type(thing), Module):
                 for path, value in thing.named_state():
@@ -56,10 +63,8 @@ class Names:
             if issubclass(type(thing), Value):
                 self._values.setdefault(thing, name)
         for name, thing in variables:
-            if type(thing) in (list, tuple, dict) and len(thing) <= _LONGEST_LIST:
-                for key, item in thing.items() if type(thing) is dict else enumerate(thing):
-                    if issubclass(type(item), Value) and isinstance(key, int | str):
-                        self._values.setdefault(item, f"{name}[{key}]")
+            for path, value in _held_by(name, thing):
+                self._values.setdefault(value, path)
 
         arrays = {name: x for name, x in variables if type(x) is np.ndarray}
         self._values = array_names(nodes, arrays) | self._values
@@ -71,6 +76,23 @@ class Names:
     def of_module(self, module: Any) -> str:
         """A module's path, such as "layers.0"; for the outermost module, its class."""
         return self._modules.get(id(module)) or type(module).__name__
+
+
+def _held_by(name: str, thing: Any) -> Iterator[tuple[str, Value]]:
+    """The Values in a container, as w[0][1], or in a model that is a plain class, as units.0.w."""
+    parts = list(islice(trees.walk(thing, _opened), _MOST_PARTS + 2))
+    for keys, part in parts if len(parts) <= _MOST_PARTS + 1 else ():
+        if issubclass(type(part), Value) and all(type(key) in (int, str) for key in keys):
+            if type(thing) in (list, tuple, dict):
+                yield name + "".join(f"[{key}]" for key in keys), part
+            else:
+                yield ".".join(map(str, keys)), part
+
+
+def _opened(thing: Any) -> trees.Branches:
+    """Opens lists, tuples, dicts and models, and never asks any other object about itself."""
+    is_plain = type(thing) in (list, tuple, dict) or hasattr(type(thing), "parameters")
+    return plain_attributes(thing) if is_plain else None
 
 
 def calls_of(node: Value) -> list[ModuleCall]:

@@ -15,7 +15,7 @@ from ..nn.plain import as_module
 from .blocks import Arrow, Block, find_blocks
 from .dense import DenseLayer
 from .finding_dense import DenseFinder
-from .letters import textbook_letters
+from .letters import short_symbols, textbook_letters
 from .names import Names, calls_of, outermost_modules
 from .recurrence import Recurrence, find_recurrences
 
@@ -39,7 +39,12 @@ class Structure:
     @cached_property
     def letters(self) -> dict[Value, str]:
         """The textbook's names: x, W1, b1, z1, h1, ..., y and t."""
-        return textbook_letters(self.nodes, self.layers)
+        return textbook_letters(self.nodes, self.layers, lambda x: self.block_of[x].time_step)
+
+    @cached_property
+    def symbols(self) -> dict[Value, str]:
+        """What every formula calls each node. A plain number has no symbol."""
+        return short_symbols(self.nodes, self.names, self.letters)
 
     @cached_property
     def users(self) -> dict[Value, list[Value]]:

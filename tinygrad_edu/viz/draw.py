@@ -8,6 +8,7 @@ from typing import Any, overload
 from ..engine.provenance import is_declared
 from ..engine.value import Value
 from ..nn import Module
+from ..structure.foreign import is_foreign
 from ..support import trees
 from .graph import draw_graph
 from .picture import Diagram, Picture
@@ -43,7 +44,7 @@ def _is_model(thing: Any, has_loss: bool) -> bool:
 
 def _drawer(thing: Any) -> Callable[..., Picture]:
     """Each import waits until it is needed: a graph should not have to load matplotlib."""
-    if isinstance(thing, Value):
+    if isinstance(thing, Value) or is_foreign(thing):
         return draw_graph
 
     from ..analysis.checking import GradCheck

@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import ops
+from ...engine.graph import nodes_of
 from ...engine.value import Value
-from ...structure.backward_pass import BackwardPass
-from ...structure.formula import Formula, latex_text
+from ...structure import BackwardPass, Structure
+from ...structure.dense import role
+from ...structure.formula import Formula, array, indexed, literal, partial, symbol, words
+from ...support.text import shape_text
 from .delta_rule import delta_rule
-from .links import Element, is_product, share_at
-from .paths import PathMap, Step
-from .report import Explanation, Factor, Path
-from .symbols import Symbols, indexed, is_moved, moved_element, partial
+from .links import Element, Step
+from .paths import PathMap
+from .report import Equation, Explanation, Factor, Path
+from .symbols import Symbols
 
 _ALL_UP_TO, _LARGEST, MOST_PATHS = 12, 5, 1000
 _LONGEST, _ENDS = 16, 4  # a longer path shows so many steps at each end
+_SIDE_DEPTH, _MOST_SIDES = 2, 8  # how far back, and how many, nodes beside the paths are defined
 
 
 def explain(loss: Value, w: Value, index: Any = None, *, paths: int | None = None) -> Explanation:
@@ -47,11 +50,17 @@ def explain(loss: Value, w: Value, index: Any = None, *, paths: int | None = Non
         )
     if paths is not None and not 1 <= operator.index(paths) <= MOST_PATHS:
         raise ValueError(f"paths must be from 1 to {MOST_PATHS}, not {paths}")
-    record, start = BackwardPass(loss), (w, _place(w, index))
-    while start[0] not in record.grads and is_moved(start[0]):  # as in explain(loss, W[0, 1])
-        start = moved_element(start)
+    record = BackwardPass(loss)
+    in_graph = set(record.nodes)
+    structure = Structure([*(x for x in nodes_of(w) if x not in in_graph), *record.nodes])
+    # An error reads better as y - t than by a symbol of its own.
+    targets = [x for x, letter in structure.letters.items() if letter == "t"]
+    errors = {x for t in targets for x in structure.users[t] if role(x) == "sum"} - {loss}
+    kept = {x for x in nodes_of(w) if x in record.grads and (x is w or w not in record.grads)}
+    start = Symbols(record, structure, kept, errors).origin((w, _place(w, index)))  # of W[0, 1]
     with np.errstate(all="ignore"):
-        return _explained(PathMap(record, start), paths)
+        symbols = Symbols(record, structure, {start[0]}, errors)
+        return _explained(PathMap(record, start), symbols, paths)
 
 
 def _place(w: Value, index: Any) -> int:
@@ -66,21 +75,17 @@ def _place(w: Value, index: Any) -> int:
     return int(np.ravel_multi_index(at, w.shape, mode="wrap"))
 
 
-def _explained(found: PathMap, n_shown: int | None) -> Explanation:
+def _explained(found: PathMap, symbols: Symbols, n_shown: int | None) -> Explanation:
     record, (w, place) = found.record, found.start
     total = float(np.ravel(record.grads[w])[place]) if w in record.grads else 0.0
     routes = found.largest(n_shown or (_ALL_UP_TO if found.n_paths <= _ALL_UP_TO else _LARGEST))
-    symbols = Symbols(record, w)
     routes_shown = [_grouped([s for s in x if not symbols.is_skipped(s.node)]) for x in routes]
     visible = {group[0].node for groups in routes_shown for group in groups if not group[1:]}
-    for node in sorted(visible, key=lambda node: node.serial):
-        symbols.of(node)  # so that u1, u2, ... count along the forward pass
     paths = [_path(found, symbols, groups) for groups in routes_shown]
 
-    gradient = symbols.gradient(found.start)
-    rule = delta_rule(found, symbols, gradient)
+    gradient, rule = symbols.derivative(found.start), delta_rule(found, symbols)
     remainder, notes = _remainder(found, total, paths)
-    own_name = Formula(symbols.names.of(w) or symbols.of(w).text, "")
+    own_name = Formula(symbols.structure.names.of(w) or symbols.of(w).text, "")
     return Explanation(
         total,
         paths,
@@ -89,7 +94,7 @@ def _explained(found: PathMap, n_shown: int | None) -> Explanation:
         found.is_complete,
         gradient,
         (indexed(own_name, w.shape, place).text, symbols.of(record.root).text),
-        symbols.definitions(visible),
+        _definitions(symbols, visible - {w}),
         rule,
         notes,
     )
@@ -100,7 +105,7 @@ def _grouped(steps: list[Step]) -> list[list[Step]]:
     groups = [[step] for step in steps]
     if len(groups) > _LONGEST:
         groups = []
-        for adds, run in groupby(steps, lambda step: step.node.op is ops.add):
+        for adds, run in groupby(steps, lambda step: role(step.node) == "sum"):
             together = list(run)
             groups += [together] if adds else [[step] for step in together]
     if len(groups) > _LONGEST:
@@ -109,44 +114,66 @@ def _grouped(steps: list[Step]) -> list[list[Step]]:
 
 
 def _path(found: PathMap, symbols: Symbols, groups: list[list[Step]]) -> Path:
-    factors, whole = [], []
-    for group in groups:
-        steps = [
-            step._replace(slope=share_at(step.node, step.i, step.j, step.k))
-            if is_product(step.node, step.i)
-            else step
-            for step in group
-        ]
-        whole += steps
-        first, words = steps[0], f"{len(steps):,} factors"
-        name = partial(symbols.element(first.target), symbols.element(steps[-1].source))
+    factors = []
+    for steps in groups:
+        first = steps[0]
+        name = partial(symbols.name(first.target), symbols.name(steps[-1].source))
         if steps[1:]:
-            merged = Formula(f"[{words}]", rf"\text{{[{words}]}}")
-            factors.append(Factor(name, merged, _along(found, steps)))
+            factors.append(Factor(name, words(f"[{len(steps):,} factors]"), _along(found, steps)))
         else:
             factors += [
                 *_hook(found, first.target),
                 Factor(name, symbols.slope(first), first.slope),
             ]
-    at_w = _hook(found, found.start)
+    at_w, whole = _hook(found, found.start), list(chain.from_iterable(groups))
     return Path(factors + at_w, _along(found, whole) * math.prod(x.value for x in at_w))
+
+
+def _definitions(symbols: Symbols, on_paths: set[Value]) -> list[Equation]:
+    """What each symbol so far stands for, in the graph's order."""
+    names, record = symbols.structure.names, symbols.record
+    formulas = {node: symbols.definition(node) for node in sorted(on_paths, key=lambda x: x.serial)}
+    for _ in range(_SIDE_DEPTH):
+        sides = [x for x in symbols.used if x.inputs and names.of(x) is None and x not in formulas]
+        formulas |= {node: symbols.definition(node) for node in sides[:_MOST_SIDES]}
+
+    equations = {}  # by their symbol, which the copies of an array have in common
+    for node in sorted({*symbols.used, *on_paths}, key=lambda x: (x in formulas, x.serial)):
+        equation, name = [symbols.of(node)], names.of(node)
+        if node in formulas:
+            equation.append(formulas[node])
+        elif name is not None and name != equation[0].text and not node.label:
+            equation.append(symbol(name))
+        if not node.shape:
+            equation.append(literal(record.data(node)))
+        elif not equation[1:] and name is None:
+            size = words(
+                f"{shape_text(node.shape)} {'computed' if node.inputs else 'given'} numbers"
+            )
+            equation.append(array(record.data(node)) if node.size <= 6 else size)
+        if equation[1:]:
+            equations[equation[0]] = equation
+    deltas = [
+        [symbol(x), partial(symbols.of(record.root), symbols.of(z))]
+        for x, z in symbols.deltas.items()
+    ]
+    return [*equations.values(), *deltas]
 
 
 def _hook(found: PathMap, element: Element) -> list[Factor]:
     node, k = element
     if node not in found.hook_factors:
         return []
-    hook = Formula("hook", latex_text("hook"))
-    return [Factor(hook, hook, float(found.hook_factors[node][k]))]
+    return [Factor(words("hook"), words("hook"), float(found.hook_factors[node][k]))]
 
 
 def _along(found: PathMap, steps: list[Step]) -> float:
     """What a gradient of 1 becomes on its way back along `steps`."""
     g = 1.0
-    for node, k, i, j, slope in steps:
-        g *= math.prod(x.value for x in _hook(found, (node, k)))
+    for step in steps:
+        g *= math.prod(x.value for x in _hook(found, step.target))
         # Zero times inf is for the rule to decide, as it does in the backward pass.
-        g = share_at(node, i, j, k, g) if math.isnan(g * slope) else g * slope
+        g = step.passed_back(g) if math.isnan(g * step.slope) else g * step.slope
     return g
 
 

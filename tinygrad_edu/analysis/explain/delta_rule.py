@@ -1,97 +1,106 @@
-"""A weight's paths gathered at its unit, as textbooks do: gradient = δ · input."""
+"""A gradient in terms of the next ones, as textbooks write it: ∂L/∂w = δ · input."""
 
 from __future__ import annotations
 
+from collections.abc import Container, Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
 import numpy as np
 
-from ...engine import ops
-from ...structure.formula import Binding, Formula, literal
-from .links import Element, is_product
-from .paths import PathMap, Step
-from .report import Equation, added, multiplied
+from ...engine.value import Value
+from ...structure import Structure
+from ...structure.dense import role
+from ...structure.formula import Formula, added, literal, multiplied, words
+from .links import Element, Step
+from .paths import PathMap
+from .report import Equation
 from .symbols import Symbols
 
-_MOST_TERMS = 4
+Route: TypeAlias = list[Step]  # from one number to a later one
+
+_MOST_TERMS, _MOST_SLOPES = 4, 8
 
 
-def delta_rule(paths: PathMap, symbols: Symbols, gradient: Formula) -> list[Equation]:
+def partial_sums(structure: Structure) -> set[Value]:
+    """The products and additions on the way to each z."""
+    sites = [site for layer in structure.layers for site in layer.sites]
+    return {x for s in sites if s.z in structure.letters and s.z is s.sums[-1] for x in s.sums[:-1]}
+
+
+def routes_from(
+    element: Element, onward: Mapping[Element, list[Step]], symbols: Symbols, past: Container[Value]
+) -> list[Route]:
+    """Every way on from `element`, through the nodes that are skipped and those in `past`."""
+    routes, waiting = [], [[step] for step in reversed(onward.get(element, []))]
+    while waiting:
+        route = waiting.pop()
+        if route[-1].node in past or symbols.is_skipped(route[-1].node):
+            waiting += [[*route, step] for step in reversed(onward.get(route[-1].target, []))]
+        else:
+            routes.append(route)
+    return routes
+
+
+def along_route(route: Route, symbols: Symbols, gradient_first: bool) -> Formula:
+    """The slopes on the route, times the gradient at its end."""
+    factors = [slope for step in route if (slope := symbols.slope(step)).constant != 1]
+    if route[-1].node is not symbols.record.root:
+        factors.insert(0 if gradient_first else len(factors), symbols.gradient(route[-1].target))
+    return multiplied(factors)
+
+
+def delta_rule(paths: PathMap, symbols: Symbols) -> list[Equation]:
     """Two equations: the gradient from δ, and δ from the next layer. Or none, for any other `w`."""
-    w = paths.start[0]
-    if w.op is not None or not w.shape or paths.hook_factors:
+    record, structure, past = paths.record, symbols.structure, partial_sums(symbols.structure)
+    numbers = replace(symbols, in_numbers=True)
+
+    def gradient(element: Element) -> float:
+        return float(np.ravel(record.grads[element[0]])[element[1]])
+
+    def term(route: Route) -> float:
+        return float(np.prod([step.slope for step in route])) * gradient(route[-1].target)
+
+    def ends_in_a_sum(route: Route) -> bool:
+        end = route[-1].node
+        return role(end) == "matrix product" or structure.letters.get(end, "").startswith("z")
+
+    def onward(element: Element) -> list[Route]:
+        routes = routes_from(element, paths.onward, symbols, past)
+        return sorted(routes, key=lambda x: -abs(term(x))) if routes[_MOST_TERMS:] else routes
+
+    def summed(element: Element, routes: list[Route], gradient_first: bool) -> Equation:
+        """The gradient at `element` in symbols and in numbers. Of many terms, the largest."""
+        shown = routes[: _MOST_TERMS - 1] if routes[_MOST_TERMS:] else routes
+        sides = [
+            [along_route(x, writer, gradient_first) for x in shown] for writer in (symbols, numbers)
+        ]
+        if shown is not routes or element[0] in paths.cut_short:
+            more = f"{len(routes) - len(shown):,} more" if paths.is_complete else "more"
+            sides[0].append(words(f"[{more}]"))
+            sides[1].append(literal(gradient(element) - sum(map(term, shown))))
+        return [added(terms) for terms in sides]
+
+    if paths.start[0] not in structure.parameters or paths.hook_factors:
         return []
-    into_sums = _steps_on(paths, symbols, paths.start)
-    if not into_sums or not all(map(_enters_a_sum, into_sums)):
+    uses = onward(paths.start)
+    if not uses or not all(ends_in_a_sum(x) and np.isfinite(term(x)) for x in uses):
         return []
-    if any(step.node.op is ops.linear and step.i == 0 for step in into_sums):
-        return []  # an input, not a weight
-    into_sums = _largest_first(paths, into_sums)
-    in_symbols, in_numbers = _sum_over(paths, symbols, into_sums, paths.start, blame_first=True)
-    weight = [gradient, in_symbols, in_numbers, literal(_gradient(paths, paths.start))]
-    if not all(np.isfinite(step.slope * _gradient(paths, step.target)) for step in into_sums):
-        return []
+    total = literal(gradient(paths.start))
+    weight = [symbols.derivative(paths.start), *summed(paths.start, uses, True), total]
 
     # From the weighted sum through the activation, to where the way forks or enters a layer.
-    unit = element = into_sums[0].target
-    slopes: list[Step] = []
-    while len(onward := _steps_on(paths, symbols, element)) == 1 and len(slopes) < 8:
-        if _enters_a_sum(onward[0]):
+    unit = element = uses[0][-1].target
+    steps: list[Step] = []
+    while len(routes := onward(element)) == 1 and not ends_in_a_sum(routes[0]):
+        if len(steps) >= _MOST_SLOPES or element[0] in paths.cut_short:
             break
-        slopes.append(onward[0])
-        element = onward[0].target
-    formulas = [symbols.slope(step) for step in slopes if symbols.slope(step).constant != 1]
-    numbers = [literal(step.slope) for step in slopes if symbols.slope(step).constant != 1]
-    if onward:
-        sums = _sum_over(paths, symbols, _largest_first(paths, onward), element, blame_first=False)
-        formulas.append(sums[0])
-        numbers.append(sums[1])
-    if not formulas or not (onward or element[0] is paths.record.root):
+        steps += routes[0]
+        element = steps[-1].target
+    factors = [[x, literal(s.slope)] for s in steps if (x := symbols.slope(s)).constant != 1]
+    factors += [summed(element, routes, False)] if routes else []
+    if not factors or not (routes or element[0] is record.root):
         return [weight]
-    delta = literal(_gradient(paths, unit))
-    worked = [multiplied(numbers)] if numbers[1:] or onward else []
-    return [weight, [symbols.blame(unit), multiplied(formulas), *worked, delta]]
-
-
-def _enters_a_sum(step: Step) -> bool:
-    return step.node.op is ops.linear or is_product(step.node, step.i)
-
-
-def _gradient(paths: PathMap, element: Element) -> float:
-    return float(np.ravel(paths.record.grads[element[0]])[element[1]])
-
-
-def _steps_on(paths: PathMap, symbols: Symbols, element: Element) -> list[Step]:
-    """The next steps from `element`, looking through transposes and slices."""
-    steps = paths.steps_from(element)
-    for _ in range(4):
-        moved = [step for step in steps if symbols.is_skipped(step.node)]
-        if not 0 < len(moved) <= 64:
-            break
-        steps = [step for step in steps if not symbols.is_skipped(step.node)]
-        steps += [after for step in moved for after in paths.steps_from(step.target)]
-    return steps
-
-
-def _largest_first(paths: PathMap, steps: list[Step]) -> list[Step]:
-    if len(steps) <= _MOST_TERMS:
-        return steps
-    return sorted(steps, key=lambda step: -abs(step.slope * _gradient(paths, step.target)))
-
-
-def _sum_over(
-    paths: PathMap, symbols: Symbols, steps: list[Step], source: Element, blame_first: bool
-) -> tuple[Formula, Formula]:
-    """The gradient at `source` as a sum of slope × gradient, in symbols and in numbers."""
-    shown = steps if len(steps) <= _MOST_TERMS else steps[: _MOST_TERMS - 1]
-    order = slice(None, None, -1 if blame_first else 1)
-    formulas, numbers, so_far = [], [], 0.0
-    for step in shown:
-        g = _gradient(paths, step.target)
-        name = symbols.blame(step.target) if _enters_a_sum(step) else symbols.gradient(step.target)
-        formulas.append(multiplied([symbols.slope(step), name][order]))
-        numbers.append(multiplied([literal(step.slope), literal(g)][order]))
-        so_far += step.slope * g
-    if len(steps) > len(shown):
-        more = f"{len(steps) - len(shown):,} more" if paths.is_complete else "more"
-        formulas.append(Formula(f"[{more}]", rf"\text{{[{more}]}}", Binding.ATOM))
-        numbers.append(literal(_gradient(paths, source) - so_far))
-    return added(formulas), added(numbers)
+    in_symbols, in_numbers = map(multiplied, zip(*factors, strict=True))
+    worked = [in_numbers] if factors[1:] or routes else []
+    return [weight, [symbols.gradient(unit), in_symbols, *worked, literal(gradient(unit))]]

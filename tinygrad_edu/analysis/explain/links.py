@@ -5,63 +5,88 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, TypeAlias
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...engine import ops
 from ...engine.arrays import Data
+from ...engine.ops.layout import along
+from ...engine.ops.reductions import axes_of
 from ...engine.value import Value
-from ...nn import loss_ops
 from ...structure.backward_pass import contribution, rule_result
+from ...structure.dense import role, unit_axes
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Element: TypeAlias = tuple[Value, int]  # one number of a node, by its flat position
-Links: TypeAlias = Iterable[tuple[int, int, float]]  # place in the input, in the output, slope
+# Each link is a place in the input, a place in the output and a slope. True if none is missing.
+Links: TypeAlias = tuple[Iterable[tuple[int, int, float]], bool]
 
 MOST_LINKS = 40_000  # from one input of one op
 _MOST_PROBED = 20_000_000  # numbers that probing one op's rule may go through
 
-LAY_BACK = (ops.scatter, ops.scatter_all, ops.overlap_add)  # several elements may land in one place
-_MIX_ALONG_AXIS = (ops.softmax, ops.log_softmax, ops.cumsum)
-_LOSS_PER_ROW = (loss_ops.cross_entropy, loss_ops.soft_cross_entropy)
+
+class Step(NamedTuple):
+    """From place `j` of input `i` of `node`, to place `k` of `node`."""
+
+    node: Value
+    k: int
+    i: int
+    j: int
+    slope: float
+
+    @property
+    def source(self) -> Element:
+        return self.node.inputs[self.i], self.j
+
+    @property
+    def target(self) -> Element:
+        return self.node, self.k
+
+    def passed_back(self, g: float = 1.0) -> float:
+        """What the op's rule sends to the source, for a gradient `g` at the target alone."""
+        back = contribution(self.node, self.i, only_at(self.node, self.k, g))
+        return float(np.ravel(back)[self.j])
 
 
-def links(node: Value, i: int, places: list[int], g: Data) -> tuple[Links, bool]:
-    """The links from `places` in input `i`, most important first, and whether these are all."""
+def steps_into(node: Value, places: dict[int, list[int]], g: Data) -> tuple[list[Step], bool]:
+    """The steps from `places[i]` in each input `i`, and whether these are all."""
+    moved, starts = moved_from(node), input_starts(node)
+    steps, is_complete = [], True
+    for i, own in places.items():
+        if moved is None:
+            links, all_found = _links(node, i, own, g)
+        else:
+            links, all_found = _one_source_each(moved - starts[i], own, 1.0, g)
+        steps += [Step(node, k, i, j, slope) for j, k, slope in links]
+        is_complete &= all_found
+    return steps, is_complete
+
+
+def _links(node: Value, i: int, places: list[int], g: Data) -> Links:
     op, x = node.op, node.inputs[i]
     assert op is not None
     if not node.shape and not x.shape:
         return [(0, 0, contribution(node, i, 1.0))], True
-    if op in LAY_BACK:  # run on the output's places, its rule says where each element went
-        targets = op.run_rule(i, positions(node.shape), None, node.saved, node.params)
-        return [(j, int(np.asarray(targets).flat[j]), 1.0) for j in places], True
-    if op.kind == "layout":
-        return _one_source_each(moved_from(node, i), places, 1.0, g)
     if is_elementwise(node, i):
-        sources = np.broadcast_to(positions(x.shape), node.shape)
         slopes = rule_result(node, i, np.ones(node.shape) if node.shape else 1.0)
-        return _one_source_each(sources, places, slopes, g)
-    if is_product(node, i):
-        fan_out = max(node.size * _summed_length(node) // x.size, 1)
-        kept = places[: max(MOST_LINKS // fan_out, 1)]
-        return [link for j in kept for link in _through_product(node, i, j)], kept == places
-    if node.size == 1 or (op.kind == "reduction" and op not in _MIX_ALONG_AXIS):
-        return _one_target_each(node, i, places), True
-    if op in _MIX_ALONG_AXIS:
+        return _one_source_each(np.broadcast_to(positions(x.shape), node.shape), places, slopes, g)
+    if is_factor(node, i):
+        return _through_product(node, i, places)
+    if node.size == 1 or (op.kind == "reduction" and (node.size < x.size or op.role == "total")):
+        slopes = np.ravel(contribution(node, i, np.ones(node.shape) if node.shape else 1.0))
+        targets = reduced_into(node, i).flat[places]
+        return zip(places, targets.tolist(), slopes[places].tolist(), strict=True), True
+    if op.kind == "reduction" and node.shape == x.shape and type(_axis(node)) is int:
         return _along_axis(node, places)
     return _probed(node, i, places, g)
 
 
-def share_at(node: Value, i: int, j: int, k: int, g: float = 1.0) -> float:
-    """What the op's rule sends to place `j` of input `i`, for a gradient `g` at place `k` alone."""
-    return float(np.ravel(_share_from(node, i, k, g))[j])
-
-
-def _share_from(node: Value, i: int, k: int, g: float) -> Data:
+def only_at(node: Value, k: int, g: float = 1.0) -> Data:
+    """A gradient for `node` that is 0 everywhere but at place `k`."""
     alone = np.zeros(node.shape, node.dtype)
     alone.flat[k] = g
-    return contribution(node, i, alone if node.shape else g)
+    return alone if node.shape else g
 
 
 @lru_cache(maxsize=8)
@@ -71,27 +96,49 @@ def positions(shape: tuple[int, ...]) -> Array:
     return numbered
 
 
-def moved_from(node: Value, i: int) -> Array:
-    """For each element of a layout op's output, its place in input `i`, or -1 if it has none."""
-    op, shape = node.op, node.inputs[i].shape
-    assert op is not None
-    if op in (ops.stack, ops.concatenate):
-        axis, cuts = node.params["axis"], node.params.get("cuts")
-        own = slice(cuts[i], cuts[i + 1]) if cuts else i
-        places = np.full(node.shape, -1)
-        places[ops.layout.along(axis, own)] = positions(shape)
-        return places
-    if op in (ops.index, ops.transpose, ops.broadcast_to, ops.windows):
-        return np.asarray(op.run_forward([positions(shape), *node.saved[1:]], node.params), np.intp)
-    return positions(node.shape)
+def input_starts(node: Value) -> list[int]:
+    """Where each input starts, when the elements of all of them are laid end to end."""
+    return [0, *accumulate(x.size for x in node.inputs)]
+
+
+def moved_from(node: Value) -> Array | None:
+    """If the op only moves numbers: where each came from, counted from `input_starts`.
+
+    Padding came from -1. To find out, the op is run on numbered elements.
+    """
+    op = node.op
+    if op is None or op.kind != "layout" or not node.inputs:
+        return None
+    if op.role in ("bookkeeping", "cut"):
+        x = node.inputs[0]
+        return np.broadcast_to(positions((node if x.size == node.size else x).shape), node.shape)
+    ones, numbered = list(node.saved), list(node.saved)  # an array of indices stays as it is
+    for i, (x, start) in enumerate(zip(node.inputs, input_starts(node), strict=False)):
+        if op.has_rule(i):
+            if x.dtype.kind != "f":
+                return None
+            ones[i], numbered[i] = np.broadcast_to(1.0, x.shape), positions(x.shape) + (start + 1)
+    if np.any(op.run_forward(ones, node.params) > 1):  # some land in one place, and are added
+        return None
+    return np.asarray(op.run_forward(numbered, node.params), np.intp) - 1
+
+
+def _axis(node: Value) -> Any:
+    return node.params.get("axis", -1)
+
+
+def reduced_into(node: Value, i: int) -> Array:
+    """For each element of input `i` of a reduction, the place of the result that it goes into."""
+    x = node.saved[i]
+    lost = axes_of(x, None if node.size == 1 else _axis(node))
+    lined_up = [1 if axis in lost else n for axis, n in enumerate(np.shape(x))]
+    return np.broadcast_to(positions(node.shape).reshape(lined_up), np.shape(x))
 
 
 def is_elementwise(node: Value, i: int) -> bool:
     assert node.op is not None
-    if node.op is ops.linear:
-        return i == 2
-    if node.op.kind != "custom":
-        return node.op.kind == "elementwise"
+    if node.op.kind != "custom":  # the third input of a matrix product is a bias
+        return node.op.kind == "elementwise" or (role(node) == "matrix product" and i == 2)
     # A user's op does not say. It is if its rule scales each element of any gradient on its own.
     g = np.random.default_rng(0).uniform(0.5, 1, node.shape)
     slopes = rule_result(node, i, np.ones(node.shape) if node.shape else 1.0)
@@ -99,48 +146,27 @@ def is_elementwise(node: Value, i: int) -> bool:
     return fits and np.allclose(rule_result(node, i, g), g * slopes, 1e-5, 0, equal_nan=True)
 
 
-def is_product(node: Value, i: int) -> bool:
-    return node.op is ops.matmul or (node.op is ops.linear and i < 2)
-
-
-def _one_source_each(
-    sources: Array, places: list[int], slopes: Data, g: Data
-) -> tuple[Links, bool]:
-    flat, slopes = np.ravel(sources), np.broadcast_to(slopes, sources.shape).ravel()
-    targets = np.flatnonzero(flat == places[0] if len(places) == 1 else np.isin(flat, places))
-    kept = targets
-    if len(targets) > MOST_LINKS:
-        kept = targets[np.argsort(-np.abs(slopes * np.ravel(g))[targets])[:MOST_LINKS]]
-    found = zip(flat[kept].tolist(), kept.tolist(), slopes[kept].tolist(), strict=True)
-    return found, len(kept) == len(targets)
-
-
-def _one_target_each(node: Value, i: int, places: list[int]) -> Links:
-    x = node.saved[i]
-    slopes = np.ravel(contribution(node, i, np.ones(node.shape, node.dtype) if node.shape else 1.0))
-    if node.size == 1:
-        return [(j, 0, float(slopes[j])) for j in places]
-    lost = ops.reductions.axes_of(x, -1 if node.op in _LOSS_PER_ROW else node.params.get("axis"))
-    lined_up = [1 if axis in lost else n for axis, n in enumerate(x.shape)]
-    targets = np.broadcast_to(positions(node.shape).reshape(lined_up), x.shape).flat[places]
-    return zip(places, targets.tolist(), slopes[places].tolist(), strict=True)
-
-
-def _summed_length(node: Value) -> int:
-    return node.inputs[0].shape[-1]
+def is_factor(node: Value, i: int) -> bool:
+    """Whether input `i` is one of the two sides of a product of rows and columns."""
+    return i < 2 and role(node) == "matrix product" and unit_axes(node, i) is not None
 
 
 def product_terms(node: Value) -> list[Array]:
     """The terms a[.., n, m] · b[.., m, p] of a product, as places in a, in b and in the output.
 
-    The three arrays are views of one shape, (.., n, m, p).
+    The three arrays broadcast to one shape, (.., n, m, p).
     """
     a, b = (positions(x.shape) for x in node.inputs[:2])
-    b = b.T if node.op is ops.linear else b
+    b = b.T if _has_units_in_rows(node, 1) else b
     a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     out = positions(node.shape).reshape(*batch, a.shape[-2], 1, b.shape[-1])
     return [a[..., None], b[..., None, :, :], out]
+
+
+def _has_units_in_rows(node: Value, i: int) -> bool:
+    """Whether input `i` is the w of x @ w.T."""
+    return i == 1 and unit_axes(node, 1) == (0, -1)
 
 
 def partners(node: Value, i: int, j: int) -> tuple[Array, Array]:
@@ -148,7 +174,7 @@ def partners(node: Value, i: int, j: int) -> tuple[Array, Array]:
     terms = product_terms(node)
     whole = np.broadcast_shapes(*(x.shape for x in terms))
     own = terms[i].shape
-    if node.op is ops.linear and i == 1:  # the weights were transposed
+    if _has_units_in_rows(node, i):
         row, column = divmod(j, node.inputs[1].shape[1])
         j = column * node.inputs[1].shape[0] + row
     at = zip(np.unravel_index(j, own), own, strict=True)
@@ -157,38 +183,51 @@ def partners(node: Value, i: int, j: int) -> tuple[Array, Array]:
     return other, out
 
 
-def _through_product(node: Value, i: int, j: int) -> Links:
-    # The partner only ranks the paths. The slope that is shown comes from the op's own rule.
-    other, targets = partners(node, i, j)
-    slopes = np.asarray(node.saved[1 - i]).flat[other]
-    return [(j, k, slope) for k, slope in zip(targets.tolist(), slopes.tolist(), strict=True)]
+def _through_product(node: Value, i: int, places: list[int]) -> Links:
+    fan_out = max(node.size * node.inputs[0].shape[-1] // node.inputs[i].size, 1)
+    kept = places[: max(MOST_LINKS // fan_out, 1)]
+    found: list[tuple[int, int, float]] = []
+    for j in kept:
+        other, targets = partners(node, i, j)
+        slopes = np.asarray(node.saved[1 - i]).flat[other]
+        found += zip([j] * len(targets), targets.tolist(), slopes.tolist(), strict=True)
+    return found, kept == places
 
 
-def _along_axis(node: Value, places: list[int]) -> tuple[Links, bool]:
+def _one_source_each(sources: Array, places: list[int], slopes: Data, g: Data) -> Links:
+    flat, slopes = np.ravel(sources), np.broadcast_to(slopes, sources.shape).ravel()
+    kept = targets = np.flatnonzero(
+        flat == places[0] if len(places) == 1 else np.isin(flat, places)
+    )
+    if len(targets) > MOST_LINKS:
+        kept = targets[np.argsort(-np.abs(slopes * np.ravel(g))[targets])[:MOST_LINKS]]
+    found = zip(flat[kept].tolist(), kept.tolist(), slopes[kept].tolist(), strict=True)
+    return found, len(kept) == len(targets)
+
+
+def _along_axis(node: Value, places: list[int]) -> Links:
     """Rows do not mix, so one run of the rule serves the same column of every row."""
-    axis = node.params.get("axis", -1) % node.ndim
+    axis = _axis(node) % node.ndim
     n, stride = node.shape[axis], math.prod(node.shape[axis + 1 :])
     kept = np.array(places[: max(MOST_LINKS // n, 1)])
     columns = min(n, max(_MOST_PROBED // node.size, 1))
     found: list[tuple[int, int, float]] = []
     for column in range(columns):
         g = np.zeros(node.shape, node.dtype)
-        g[ops.layout.along(axis, column)] = 1
+        g[along(axis, column)] = 1
         slopes = np.ravel(contribution(node, 0, g))[kept]
         targets = kept + (column - kept // stride % n) * stride
         found += zip(kept.tolist(), targets.tolist(), slopes.tolist(), strict=True)
-    if node.op is ops.cumsum:
-        found = [(j, k, slope) for j, k, slope in found if k >= j]
-    return found, len(kept) == len(places) and columns == n
+    return [link for link in found if link[2]], len(kept) == len(places) and columns == n
 
 
-def _probed(node: Value, i: int, places: list[int], g: Data) -> tuple[Links, bool]:
+def _probed(node: Value, i: int, places: list[int], g: Data) -> Links:
     """For any other op, run the rule once for each output element, largest gradient first."""
     cost = node.size + sum(x.size for x in node.inputs) + 5000
     found: list[tuple[int, int, float]] = []
     for n, k in enumerate(np.argsort(-np.abs(np.ravel(g)), kind="stable").tolist()):
         if n * cost > _MOST_PROBED or len(found) > MOST_LINKS:
             return found, False
-        slopes = np.ravel(_share_from(node, i, k, 1.0))[places].tolist()
+        slopes = np.ravel(contribution(node, i, only_at(node, k)))[places].tolist()
         found += [(j, k, slope) for j, slope in zip(places, slopes, strict=True) if slope]
     return found, True

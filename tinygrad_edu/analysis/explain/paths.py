@@ -7,34 +7,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...engine.graph import passes_back
 from ...engine.value import Value
 from ...structure.backward_pass import BackwardPass
-from .links import MOST_LINKS, Element, links
+from .links import MOST_LINKS, Element, Step, steps_into
 
 _LOG_OF_ZERO = -1e9  # finite, so that paths with a zero in them still have an order
-
-
-class Step(NamedTuple):
-    """From place `j` of input `i` of `node`, to place `k` of `node`."""
-
-    node: Value
-    k: int
-    i: int
-    j: int
-    slope: float
-
-    @property
-    def source(self) -> Element:
-        return self.node.inputs[self.i], self.j
-
-    @property
-    def target(self) -> Element:
-        return self.node, self.k
 
 
 @dataclass(slots=True)
@@ -51,10 +33,10 @@ class PathMap:
 
     def __init__(self, record: BackwardPass, start: Element) -> None:
         self.record, self.start = record, start
-        self.is_complete = True  # false if tensors were too large to follow every element
+        self.cut_short: set[Value] = set()  # too large for every step on from them to be followed
+        self.onward: dict[Element, list[Step]] = defaultdict(list)
         self.hook_factors = _hook_factors(record)
         self._arrivals: dict[Value, dict[int, _Arrivals]] = {}
-        self._users: dict[Value, dict[Value, None]] = defaultdict(dict)
         if start[0] in record.grads:
             self._arrivals[start[0]] = {start[1]: _Arrivals([], 1, 0.0)}
         for node in record.nodes:
@@ -62,23 +44,23 @@ class PathMap:
                 self._follow_into(node)
 
     def _follow_into(self, node: Value) -> None:
+        reached = [i for i, x in enumerate(node.inputs) if x in self._arrivals]
+        places = {i: list(self._arrivals[node.inputs[i]]) for i in reached if passes_back(node, i)}
+        if not places:
+            return
+        steps, all_found = steps_into(node, places, self.record.grads[node])
+        self.cut_short.update(() if all_found else node.inputs)
         here: dict[int, _Arrivals] = defaultdict(_Arrivals)
-        for i, source in enumerate(node.inputs):
-            before = self._arrivals.get(source)
-            if not before or not passes_back(node, i):
-                continue
-            found, all_found = links(node, i, list(before), self.record.grads[node])
-            self.is_complete &= all_found
-            self._users[source][node] = None
-            for j, k, slope in found:
-                step, arrivals = Step(node, k, i, j, slope), here[k]
-                arrivals.steps.append(step)
-                arrivals.n_paths += before[j].n_paths
-                arrivals.best = max(arrivals.best, before[j].best + self._log_size(step))
+        for step in steps:
+            before, arrivals = self._arrivals[step.source[0]][step.j], here[step.k]
+            self.onward[step.source].append(step)
+            arrivals.steps.append(step)
+            arrivals.n_paths += before.n_paths
+            arrivals.best = max(arrivals.best, before.best + self._log_size(step))
         if len(here) > 1:  # put the elements that matter most first, in case not all are followed
             g = np.ravel(self.record.grads[node])
             order = sorted(here, key=lambda k: -here[k].best - _log_size(g[k]))
-            self.is_complete &= len(order) <= MOST_LINKS
+            self.cut_short.update([node] if order[MOST_LINKS:] else ())
             here = {k: here[k] for k in order[:MOST_LINKS]}
         if here:
             self._arrivals[node] = here
@@ -92,21 +74,15 @@ class PathMap:
         at_root = self._arrivals.get(self.record.root)
         return at_root[0].n_paths if at_root else 0
 
-    def steps_from(self, element: Element) -> list[Step]:
-        node, place = element
-        return [
-            step
-            for user in self._users[node]
-            for _, arrivals in sorted(self._arrivals.get(user, {}).items())
-            for step in arrivals.steps
-            if step.j == place and user.inputs[step.i] is node
-        ]
+    @property
+    def is_complete(self) -> bool:
+        return not self.cut_short
 
     def largest(self, n: int) -> list[list[Step]]:
         """The `n` paths of largest size, each from the root back to the start.
 
         The best way to finish any half path is known. So finish the most promising one, and keep
-        each turning not taken as a new half path.
+        each branch not taken as a new half path.
         """
         if not self.n_paths:
             return []
@@ -117,8 +93,8 @@ class PathMap:
         waiting: list[tuple[float, int, float, list[Step], int, list[Step]]]
         waiting = [(0.0, next(tie), 0.0, [], 0, [])]
         while waiting and len(paths) < n:
-            _, _, size, earlier, shared, turning = heappop(waiting)
-            path = earlier[:shared] + turning
+            _, _, size, earlier, shared, branch = heappop(waiting)
+            path = earlier[:shared] + branch
             node, k = path[-1].source if path else (self.record.root, 0)
             while steps := self._arrivals[node][k].steps:
                 sizes = [size + self._log_size(step) for step in steps]

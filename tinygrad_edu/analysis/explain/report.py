@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ...structure.formula import Binding, Formula, literal
+from ...structure.formula import Binding, Formula, added, literal, multiplied
 
 Equation: TypeAlias = list[Formula]  # its sides
 
@@ -111,20 +110,6 @@ class Explanation:
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
-
-
-def added(terms: Sequence[Formula]) -> Formula:
-    terms = [terms[0], *(x.within(Binding.PRODUCT) for x in terms[1:])]
-    text, latex = " + ".join(x.text for x in terms), " + ".join(x.latex for x in terms)
-    return Formula(text, latex, Binding.SUM) if terms[1:] else terms[0]
-
-
-def multiplied(factors: Sequence[Formula]) -> Formula:
-    if not factors[1:]:
-        return factors[0]
-    factors = [x.within(Binding.PRODUCT) for x in factors]
-    text, latex = " · ".join(x.text for x in factors), r" \cdot ".join(x.latex for x in factors)
-    return Formula(text, latex, Binding.PRODUCT)
 
 
 def _count(n: int) -> str:

@@ -1,205 +1,247 @@
-"""A symbol for each number on a path, and the formulas that tie them together."""
+"""Formulas for the single numbers of a graph, and for the slopes between them."""
 
 from __future__ import annotations
 
-import re
-from itertools import count
+from bisect import bisect_right
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from ...engine import ops
+from ...engine.graph import depending_on, nodes_of
 from ...engine.value import Value
-from ...structure import Structure
-from ...structure.backward_pass import BackwardPass
-from ...structure.formula import (
-    Binding,
-    Formula,
-    forward_formula,
-    literal,
-    rule_formula,
-    slope_formula,
-    symbol,
-)
-from ...structure.names import Names
-from ...support.text import shape_text
-from .links import LAY_BACK, Element, is_elementwise, is_product, moved_from, partners
-from .paths import Step
+from ...structure import BackwardPass, Structure
+from ...structure import formula as formulas
+from ...structure.dense import role
+from ...structure.formula import Formula, added, indexed, literal, multiplied, partial, symbol
+from . import links
+from .links import Element, Step
 
-_SIDE_DEPTH, _MOST_SIDES = 2, 8
-_LONGEST_FORMULA = 60
+_LONGEST_SLOPE = 70  # characters; a longer one goes by its name, ∂y/∂x
+_LONGEST_SUM = 100  # terms
 
 
-def is_moved(node: Value) -> bool:
-    """Whether the node only holds numbers of other nodes, in another arrangement."""
-    moves = node.op is not None and node.op.kind == "layout" and node.op not in LAY_BACK
-    return moves and bool(node.inputs)
+class _NoFormula(Exception):
+    """A rule mixes the elements in a way that cannot be written for one of them."""
 
 
-def moved_element(element: Element) -> Element:
-    """The element of an input that a layout op took this one from."""
-    node, k = element
-    taken = ((x, int(moved_from(node, i).flat[k])) for i, x in enumerate(node.inputs))
-    return next((x, j) for x, j in taken if j >= 0)
-
-
-def partial(top: Formula, bottom: Formula) -> Formula:
-    top, bottom = top.within(Binding.ATOM), bottom.within(Binding.ATOM)
-    latex = rf"\frac{{\partial {top.latex}}}{{\partial {bottom.latex}}}"
-    return Formula(f"∂{top.text}/∂{bottom.text}", latex)
-
-
-def indexed(whole: Formula, shape: tuple[int, ...], k: int) -> Formula:
-    if not shape:
-        return whole
-    whole, place = whole.within(Binding.ATOM), ",".join(map(str, np.unravel_index(k, shape)))
-    return Formula(f"{whole.text}[{place}]", f"{whole.latex}[{place}]")
-
-
+@dataclass
 class Symbols:
-    """Users' names where there are any. Else the textbook's: W1, b1, z1, h1, then u1, u2, ..."""
+    """Writes formulas in symbols or, `in_numbers`, the same formulas with the numbers put in."""
 
-    def __init__(self, record: BackwardPass, w: Value) -> None:
-        self.record, self.w = record, w
-        self.names = Names([*record.nodes, w])
-        self._letters = Structure(record.nodes).letters
-        self._symbols: dict[Value, Formula] = {}
-        self._taken = {name for node in record.nodes if (name := self.names.of(node))}
-        self._given: set[str] = set()
-        self._inner, self._plain = count(1), count(1)
+    record: BackwardPass
+    structure: Structure
+    kept: Collection[Value]  # other transposes and slices are looked through
+    written_out: Collection[Value]  # these stand in formulas as what they compute, as y - t does
+    digits: int = 4
+    in_numbers: bool = False
+
+    def __post_init__(self) -> None:
+        self.used: dict[Value, None] = {}  # the nodes whose symbols have been written
+        self.deltas: dict[str, Value] = {}  # the node whose gradient each δ is
+        self._moved_from = cache(links.moved_from)
 
     def is_skipped(self, node: Value) -> bool:
-        """A transpose or a slice has a slope of 1, and a path is clearer without it."""
-        kept = node is self.w or node is self.record.root or node.label or node.hooks
-        return is_moved(node) and not kept
+        """A transpose or a slice has a slope of 1, and a formula is clearer without it."""
+        is_kept = node in self.kept or node is self.record.root or node.label or node.hooks
+        return not is_kept and self._moved_from(node) is not None
+
+    def origin(self, element: Element) -> Element:
+        """The element itself or, if its node is skipped, the one that it was moved from."""
+        while self.is_skipped(element[0]) and (source := self._source(element)):
+            element = source
+        return element
+
+    def _source(self, element: Element) -> Element | None:
+        node, moved = element[0], self._moved_from(element[0])
+        if moved is None or (place := int(moved.flat[element[1]])) < 0:
+            return None
+        starts = links.input_starts(node)
+        i = bisect_right(starts, place) - 1
+        return node.inputs[i], place - starts[i]
+
+    # Names.
 
     def of(self, node: Value) -> Formula:
-        if node not in self._symbols:
-            name = self.names.of(node)
-            if name is None and node.op is None and not node.shape and not node.requires_grad:
-                return literal(self.record.data(node))
-            if name is None or (not node.label and "." in name and node in self._letters):
-                name = self._letters.get(node) or self._new_letter(node)
-                while name in self._taken:
-                    name = "ŷ" if name == "y" else f"{name}_"
-            while name in self._given:
-                name += "_"
-            self._given.add(name)
-            self._symbols[node] = symbol(name)
-        return self._symbols[node]
+        if node not in self.structure.symbols:
+            return literal(node.raw, self.digits)
+        self.used[node] = None
+        return symbol(self.structure.symbols[node])
 
-    def _new_letter(self, node: Value) -> str:
-        if node is self.record.root or node is self.w:
-            return "L" if node is self.record.root else "w"
-        return f"c{next(self._plain)}" if node.op is None else f"u{next(self._inner)}"
+    def name(self, element: Element) -> Formula:
+        node, k = self.origin(element)
+        return indexed(self.of(node), node.shape, k)
 
-    def element(self, element: Element) -> Formula:
-        while self.is_skipped(element[0]):
-            element = moved_element(element)
-        return indexed(self.of(element[0]), element[0].shape, element[1])
+    def derivative(self, element: Element) -> Formula:
+        return partial(self.of(self.record.root), self.name(element))
+
+    def delta(self, node: Value) -> str | None:
+        """What the gradient at a layer's weighted sums is called: δ1 for z1, δ1_t2 for z1_t2."""
+        letter, name = self.structure.letters.get(node, ""), self.structure.symbols.get(node, "")
+        if letter.startswith("z"):
+            name = "δ" + (name if name.startswith(letter.partition("[")[0]) else letter)[1:]
+        elif role(node) == "matrix product" and node.call and node.call.time_step is not None:
+            name = f"δ_t{node.call.time_step}"
+        elif role(node) == "matrix product":
+            name = "δ"
+        else:
+            return None
+        return name if self.deltas.setdefault(name, node) is node else None
 
     def gradient(self, element: Element) -> Formula:
-        return partial(self.of(self.record.root), self.element(element))
-
-    def blame(self, element: Element) -> Formula:
-        """δ, the gradient at a weighted sum."""
         node, k = element
-        layer = self._letters.get(node, "").removeprefix("z")
-        delta = Formula(f"δ{layer}", rf"\delta_{{{layer}}}" if layer else r"\delta")
-        return indexed(delta, node.shape, k)
+        if self.in_numbers:
+            return self._number(np.ravel(self.record.gradient(node))[k])
+        self.of(node)
+        name = self.delta(node)
+        return indexed(symbol(name), node.shape, k) if name else self.derivative(element)
 
-    def slope(self, step: Step) -> Formula:
-        """The step's local derivative in symbols, or just its name where that is shorter."""
-        node, k, i, j, _ = step
-        assert node.op is not None
-        formula = None
-        if is_moved(node) or (node.op is ops.linear and i == 2):
-            formula = literal(1)
-        elif is_product(node, i):
-            others, targets = partners(node, i, j)
-            formula = self.element((node.inputs[1 - i], int(others[targets == k][0])))
-        elif is_elementwise(node, i) and all(_spreads(x, node) for x in node.inputs):
-            inputs = [self._spelled((x, _place_in(x, node, k))) for x in node.inputs]
-            formula = slope_formula(node, i, self.element(step.target), inputs)
-        elif node.op in (ops.sum, ops.mean):
-            formula = literal(step.slope)
-        elif node.size == 1 or node.op.name.endswith("cross_entropy"):
-            inputs = [self._whole(x) for x in node.inputs]
-            rule = rule_formula(node, i, literal(1), self.of(node), inputs)
-            formula = indexed(_without_settings(rule), node.inputs[i].shape, j)
-        if formula is None or len(formula.text) > _LONGEST_FORMULA + len(node.op.name):
-            return partial(self.element(step.target), self.element(step.source))
-        return formula
+    def _number(self, x: float) -> Formula:
+        """A number that stands for a symbol, and so is not simplified away if it is 0 or 1."""
+        return replace(literal(x, self.digits), constant=None)
 
-    def _spelled(self, element: Element) -> Formula:
-        """An error reads better as y - t than by a letter of its own."""
-        node, k = element
-        if node.op is ops.sub and self._letters.get(node.inputs[1]) == "t":
-            sides = [self.element((x, _place_in(x, node, k))) for x in node.inputs]
-            return forward_formula(node, sides)
-        return self.element(element)
+    # The forward pass.
 
-    def _whole(self, node: Value, depth: int = 3) -> Formula:
-        if depth and self.is_skipped(node) and self.names.of(node) is None:
-            return forward_formula(node, self._inputs(node, depth - 1))
+    def whole(self, node: Value, depth: int = 3) -> Formula:
+        """What stands for all of `node` in a formula."""
+        if self.in_numbers and node.shape:
+            return formulas.array(self.record.data(node), self.digits)
+        if self.in_numbers:
+            return self.element((node, 0))
+        if node in self.written_out:
+            return self.definition(node, depth)
+        if depth and self.is_skipped(node) and self.structure.names.of(node) is None:
+            return self.definition(node, depth - 1)
         return self.of(node)
 
-    def _inputs(self, node: Value, depth: int = 3) -> list[Formula]:
-        """A long list of inputs is written by its ends, so the rest need no symbols."""
-        n, unseen = len(node.inputs), Formula("…", r"\dots")
-        return [
-            unseen if n > 6 and 3 <= i < n - 1 else self._whole(x, depth)
+    def definition(self, node: Value, depth: int = 3) -> Formula:
+        """The op call that made `node`. A long list of inputs is written by its ends."""
+        n = len(node.inputs)
+        inputs = [
+            formulas.DOTS if n > 6 and 3 <= i < n - 1 else self.whole(x, depth)
             for i, x in enumerate(node.inputs)
         ]
+        return formulas.forward_formula(node, inputs)
 
-    def definitions(self, on_paths: set[Value]) -> list[list[Formula]]:
-        """What each symbol so far stands for, as the sides of an equation, in the graph's order."""
-        formulas: dict[Value, Formula] = {}
-        for node in sorted(on_paths - {self.w}, key=lambda x: x.serial):
-            formulas[node] = forward_formula(node, self._inputs(node))
-        for _ in range(_SIDE_DEPTH):  # what feeds the paths from the side, a few ops back
-            unnamed = [x for x in self._symbols if x.inputs and self.names.of(x) is None]
-            for side in [x for x in unnamed if x not in formulas][:_MOST_SIDES]:
-                formulas[side] = forward_formula(side, self._inputs(side))
+    def element(self, element: Element) -> Formula:
+        """What stands for one number in a formula."""
+        node, k = element = self.origin(element)
+        if node in self.written_out:
+            return self.computed(element)
+        if node in self.structure.symbols and (self.in_numbers or self.is_skipped(node)):
+            return self._number(np.ravel(self.record.data(node))[k])  # in symbols, only padding
+        return self.name(element)
 
-        equations = []
-        for node in sorted(self._symbols, key=lambda x: (x in formulas, x.serial)):
-            sides, name = [self.of(node)], self.names.of(node)
-            if node in formulas:
-                sides.append(formulas[node])
-            elif name is not None and name != sides[0].text and not node.label:
-                sides.append(symbol(name))
-            if not node.shape:
-                sides.append(literal(self.record.data(node)))
-            elif not sides[1:] and name is None:
-                sides.append(_described(self.record, node))
-            if sides[1:]:
-                equations.append(sides)
-        return equations
+    def computed(self, element: Element) -> Formula:
+        """One number of a node, in terms of the numbers of its inputs."""
+        node, k = element
+        assert node.op is not None
+        if node.op.definition is not None:
+            result, stand_ins = formulas.definition_graph(node)
+            with_rules = {x: node.inputs[i] for i, x in enumerate(stand_ins) if node.op.has_rule(i)}
+            return self._of_graph((result, k), with_rules)
+        formula = self._one_op(element, self.element, formulas.forward_formula)
+        return formula or indexed(self.definition(node), node.shape, k)
+
+    def _one_op(
+        self,
+        element: Element,
+        term: Callable[[Element], Formula],
+        written: Callable[[Value, list[Formula]], Formula],
+    ) -> Formula | None:
+        node, k = element
+        if source := self._source(element):
+            return term(source)
+        if _matches_elements(node):
+            return written(node, [term(_broadcast_from(x, element)) for x in node.inputs])
+        if links.is_factor(node, 0) and node in self.structure.symbols:
+            a, b, *bias = node.inputs
+            in_a, in_b, targets = np.broadcast_arrays(*links.product_terms(node))
+            pairs = zip(in_a[targets == k].tolist(), in_b[targets == k].tolist(), strict=True)
+            order = -1 if b.requires_grad and not (a.requires_grad and a.op is None) else 1
+            products = [multiplied([term((a, i)), term((b, j))][::order]) for i, j in pairs]
+            return added([*products, *(term(_broadcast_from(x, element)) for x in bias)])
+        if role(node) == "total":
+            places = np.flatnonzero(links.reduced_into(node, 0) == k).tolist()
+            if 0 < len(places) <= _LONGEST_SUM:
+                terms = [term((node.inputs[0], j)) for j in places]
+                total = added([x for x in terms if x.constant != 0])
+                is_sum = Step(node, k, 0, places[0], 0).passed_back() == 1
+                return total if is_sum else multiplied([formulas.one_over(len(places)), total])
+        return None
+
+    def _of_graph(
+        self, result: Element, stand_ins: dict[Value, Value], g: Value | None = None
+    ) -> Formula:
+        """One number of a graph that a rule or a definition recorded on stand-ins for our nodes."""
+        variable = depending_on(stand_ins, nodes_of(result[0]), by_gradient=False)
+
+        def term(element: Element) -> Formula:
+            node, k = element
+            if node in stand_ins:
+                return self.element((stand_ins[node], k))
+            if node not in variable:
+                return literal(np.ravel(node.raw)[k], self.digits)
+            if formula := self._one_op(element, term, formulas.simplified):
+                return formula
+            if g is not None and g.size > 1 and g in set(nodes_of(node)):
+                raise _NoFormula
+            if self.in_numbers:
+                return self._number(np.ravel(node.raw)[k])
+            known = {x: self.whole(stand_ins[x]) for x in nodes_of(node) if x in stand_ins}
+            return indexed(formulas.graph_formula(node, known), node.shape, k)
+
+        return term(result)
+
+    # The backward pass.
+
+    def slope(self, step: Step) -> Formula:
+        """The step's local derivative as a formula, or by its name if it has no short one."""
+        try:
+            formula = self._slope(step)
+            if len(formula.text) <= _LONGEST_SLOPE + len(str(step.node.op)):
+                return formula
+        except _NoFormula:
+            pass
+        if self.in_numbers:
+            return self._number(step.slope)
+        return partial(self.name(step.target), self.name(step.source))
+
+    def _slope(self, step: Step) -> Formula:
+        node, k, i, j, _ = step
+        if links.is_factor(node, i):
+            others, targets = links.partners(node, i, j)
+            return self.element((node.inputs[1 - i], int(others[targets == k][0])))
+        if self._moved_from(node) is not None or (role(node) == "matrix product" and i == 2):
+            return literal(1)
+        if links.is_elementwise(node, i) and _broadcasts(node):
+            inputs = [self.element(_broadcast_from(x, step.target)) for x in node.inputs]
+            return formulas.slope_formula(node, i, self.element(step.target), inputs)
+        result, (g, *stand_ins) = formulas.rule_graph(node, i, links.only_at(node, k))
+        if result.shape != node.inputs[i].shape:
+            raise _NoFormula
+        ours = dict(zip(stand_ins, [node, *node.inputs], strict=True))
+        return self._of_graph((result, j), ours, g)
 
 
-def _described(record: BackwardPass, node: Value) -> Formula:
-    if node.ndim == 1 and node.size <= 6:
-        items = [literal(x) for x in record.data(node)]
-        texts, latex = ", ".join(x.text for x in items), ", ".join(x.latex for x in items)
-        return Formula(f"[{texts}]", f"[{latex}]")
-    shape = shape_text(node.shape)
-    latex_shape = shape.replace("×", r"\times ")
-    return Formula(f"{shape} given numbers", rf"{latex_shape}\text{{ given numbers}}")
+def _matches_elements(node: Value) -> bool:
+    """Whether each element of `node` is computed from the matching elements of its inputs."""
+    assert node.op is not None
+    if node.op.kind == "custom":
+        ruled = [i for i in range(len(node.inputs)) if node.op.has_rule(i)]
+        return _broadcasts(node) and all(links.is_elementwise(node, i) for i in ruled)
+    return node.op.kind in ("elementwise", "logical") and _broadcasts(node)
 
 
-def _without_settings(rule: Formula) -> Formula:
-    text = re.sub(r", n_classes=\d+", "", rule.text)
-    return Formula(text, re.sub(r", \\mathrm\{n\\_classes=\d+\}", "", rule.latex), rule.binding)
+def _broadcasts(node: Value) -> bool:
+    try:
+        return np.broadcast_shapes(*(x.shape for x in node.inputs)) == node.shape
+    except ValueError:
+        return False
 
 
-def _spreads(x: Value, node: Value) -> bool:
-    sizes = zip(reversed(x.shape), reversed(node.shape), strict=False)
-    return x.ndim <= node.ndim and all(n in (1, m) for n, m in sizes)
-
-
-def _place_in(x: Value, node: Value, k: int) -> int:
-    """The place in `x` that broadcasting took place `k` of `node` from."""
-    if not x.shape:
-        return 0
-    at = np.unravel_index(k, node.shape)[node.ndim - x.ndim :]
-    return int(np.ravel_multi_index(at, x.shape, mode="clip"))
+def _broadcast_from(x: Value, element: Element) -> Element:
+    """The element of `x` that broadcasting lines up with this one."""
+    node, k = element
+    return x, int(np.broadcast_to(links.positions(x.shape), node.shape).flat[k])

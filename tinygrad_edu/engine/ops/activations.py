@@ -72,7 +72,7 @@ tanh = elementwise("tanh", np.tanh,
 
 sigmoid = elementwise("sigmoid", lambda x: 1 / (1 + np.exp(-x)),  # 1 / inf is the right 0
     lambda g, out, x: g * (out * (1 - out)),
-    role="activation")
+    role="activation", definition=lambda x: 1 / (1 + exp(-x)))
 
 relu = elementwise("relu", lambda x: np.maximum(x, 0.0),
     lambda g, out, x: zero_safe_mul(x > 0, g),
@@ -89,7 +89,7 @@ step = elementwise("step", lambda x: np.heaviside(x, 0.0),
 
 softplus = elementwise("softplus", lambda x: np.logaddexp(x, 0.0),
     lambda g, out, x: g * sigmoid(x),
-    role="activation")
+    role="activation", definition=lambda x: log(1 + exp(x)))
 
 normal_cdf = elementwise("normal_cdf", _normal_cdf,
     lambda g, out, x: g * _normal_pdf(x))
@@ -99,9 +99,11 @@ gelu = elementwise("gelu", lambda x: zero_safe_mul(_normal_cdf(x), x),
     role="activation")
 
 softmax = reduction("softmax", _softmax, _softmax_rule,
-    role="activation", expansion=_softmax_expansion)
+    role="activation", expansion=_softmax_expansion,
+    definition=lambda z, axis=-1: exp(z) / sum(exp(z), axis=axis, keepdims=True))
 
 log_softmax = reduction("log_softmax", _log_softmax,
     lambda g, out, z, axis=-1: g - zero_safe_mul(sum(g, axis=axis, keepdims=True), exp(out)),
-    expansion=_log_softmax_expansion)
+    expansion=_log_softmax_expansion,
+    definition=lambda z, axis=-1: z - log(sum(exp(z), axis=axis, keepdims=True)))
 # fmt: on

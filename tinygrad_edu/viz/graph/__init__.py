@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ...engine.value import Value
+from ...structure.foreign import copies_of, is_foreign
+from ...support import trees
+from ...support.arguments import whole_size
 from ..picture import Diagram
 from ..style import ALARM, LogScale, shortened
 from .dot import BACK, Direction, chosen_direction, to_dot
 from .folding import Target
-from .labels import arrow_label, box_label, line, stacked
+from .labels import TEXT_SIZE, arrow_label, box_label, line, stacked
 from .legend import legend as key_to
-from .scene import BUDGET, Scene
+from .scene import BUDGET, Blank, Scene
 
 
 def draw_graph(
-    value: Value,
+    value: Value | Any,
     *,
     max_nodes: int = BUDGET,
     open: Target | Iterable[Target] = (),
     marked: Mapping[Value, str] | None = None,
     direction: Direction | None = None,
     legend: bool = True,
+    blank: Blank = False,
+    digits: int | None = None,
+    font_size: float = TEXT_SIZE,
 ) -> Diagram:
     """The graph that computed `value`, with the gradients that `backward()` left on it.
 
@@ -30,9 +37,22 @@ def draw_graph(
     name on its box or as a module, or brings out one Value; it also takes a list of these.
     `marked` maps nodes to notes: each is highlighted, and never folded. `direction` is "across" or
     "down"; by default, a picture runs down only if it would be very wide.
+
+    `blank` leaves room for a student's answers: True for all that is computed, "gradients" for the
+    backward pass, or some Values. `digits` are significant digits, and `font_size` is in points.
+    `value` may also be a node of another engine, with `data`, `grad`, `_prev` and `_op`.
     """
+    if not isinstance(font_size, int | float) or not 4 <= font_size <= 96:
+        raise ValueError(f"font_size must be from 4 to 96 points, not {font_size!r}")
+    digits = None if digits is None else whole_size(digits, "digits")
     notes = {} if marked is None else marked
-    scene = Scene(value, max_nodes, open, notes)
+    if is_foreign(value):
+        copies = copies_of(value)
+        value, open, blank = trees.map_leaves(
+            lambda _, x: copies.get(id(x), x), (value, open, blank)
+        )
+        notes = {copies.get(id(node), node): note for node, note in notes.items()}
+    scene = Scene(value, max_nodes, open, notes, blank=blank, digits=digits)
     lines = {box: box_label(scene, box) for box in scene.boxes}
     for node, note in notes.items():
         wrapped = textwrap.wrap(shortened(str(note), 300), 32)
@@ -41,8 +61,9 @@ def draw_graph(
 
     numbered = any(arrow_label(arrow, "") for arrow in scene.arrows)
     direction = chosen_direction(scene, boxes, numbered, direction)
-    arrows = {arrow: arrow_label(arrow, BACK[direction]) for arrow in scene.arrows}
-    scale = LogScale.covering(arrow.size or 0 for arrow in scene.arrows)
+    arrows = {arrow: arrow_label(arrow, BACK[direction], digits) for arrow in scene.arrows}
+    scale = LogScale.covering((arrow.size or 0 for arrow in scene.arrows), value.dtype)
     caption = key_to(scene, scale, BACK[direction]) if legend else None
     highlighted = {scene.box_of[node] for node in notes}
-    return Diagram(to_dot(scene, boxes, arrows, direction, scale, highlighted, caption))
+    text_scale = font_size / TEXT_SIZE
+    return Diagram(to_dot(scene, boxes, arrows, direction, scale, highlighted, caption, text_scale))

@@ -12,7 +12,7 @@ from ...engine.mode import ModuleCall
 from .. import style
 from ..style import LogScale
 from .folding import Box
-from .labels import Label, line, stacked, table
+from .labels import Label, line, scaled, stacked, table
 from .legend import COLOURS
 from .scene import Arrow, Scene
 
@@ -61,6 +61,7 @@ def to_dot(
     scale: LogScale,
     marked: Collection[Box] = (),
     caption: Label | None = None,
+    text_scale: float = 1,
 ) -> str:
     """Box i gets the class "n{i}", and arrow i the class "e{i}"."""
     rank = ranks(scene)
@@ -75,7 +76,7 @@ def to_dot(
         ranksep="0.3" if any(arrows.values()) else "0.45",
         nodesep="0.3",
         pad="0.15",
-        size=f"{_WIDEST / 72:.1f},{12_000 / 72:.1f}",
+        size=f"{_WIDEST * text_scale / 72:.1f},{12_000 * text_scale / 72:.1f}",
         bgcolor=style.PAPER,
         fontname=style.FONT,
         tooltip=" ",
@@ -105,7 +106,7 @@ def to_dot(
         dot.edge(ids[arrow.source], ids[arrow.user], **look)
     if caption:
         dot.attr(label=f"<{caption.html}>", labelloc="b")
-    return str(dot.source)
+    return scaled(dot.source, text_scale)
 
 
 def _frames(scene: Scene) -> dict[ModuleCall | None, list[Box]]:

@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ...engine.provenance import is_declared, made_by
 from ...engine.value import Value
 from ...nn import Module
-from ...structure.names import Names
+from ...structure import Structure
+from ...structure.letters import is_plain_number
 from .opening import with_open
 from .parts import Part
 
@@ -30,8 +30,7 @@ def kind_of(node: Value) -> Kind:
         return "op"
     if node.requires_grad:
         return "parameter"
-    is_plain_number = not node.shape and not is_declared(node) and made_by(node) is None
-    return "constant" if is_plain_number else "input"
+    return "constant" if is_plain_number(node) else "input"
 
 
 @dataclass(eq=False)
@@ -56,12 +55,13 @@ class Box:
 
 
 def fold(
-    nodes: list[Value], names: Names, budget: int, kept: Collection[Value], opened: list[Target]
+    structure: Structure, budget: int, kept: Collection[Value], opened: list[Target]
 ) -> list[Box]:
-    """The boxes to draw `nodes` in. The `kept` nodes, and the last one, get a box each."""
+    """The boxes to draw the nodes in. The `kept` nodes, and the last one, get a box each."""
+    nodes = structure.nodes
     values = [target for target in opened if isinstance(target, Value)]
     folder = _Folder(nodes, [nodes[-1], *kept, *values])
-    whole = Part("", [node for node in nodes[:-1] if node.inputs], names, max(budget // 5, 3))
+    whole = Part("", [node for node in nodes[:-1] if node.inputs], structure, max(budget // 5, 3))
     # Opening comes first, so that a wrong name is refused whatever the size of the graph.
     parts, wanted = with_open(whole, [x for x in opened if not isinstance(x, Value)], nodes)
     if folder.size(np.arange(len(nodes))) <= budget:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from .folding import Box
 from .scene import Arrow, Scene
 
 TEXT_SIZE, SMALL_SIZE = 12, 11  # points; at these sizes Graphviz measures text as browsers set it
+BLANK = "_" * 7  # room to write a number
 _CHARACTER = 0.54  # the usual width of one, as a share of the font size
 
 
@@ -49,6 +51,12 @@ def small(text: str, colour: str = MUTED) -> Label:
 
 def stacked(labels: list[Label], gap: int = 1) -> Label:
     return table([[label] for label in labels], gap)
+
+
+def scaled(dot: str, factor: float) -> str:
+    """DOT text with every size in its labels multiplied. No user's text holds a bare quote."""
+    size = re.compile(r'( (?:point-size|width|height)=")(\d+)"')
+    return size.sub(lambda found: f'{found[1]}{max(round(int(found[2]) * factor), 1)}"', dot)
 
 
 def is_finite(x: Data) -> bool:
@@ -92,7 +100,11 @@ def value_text(scene: Scene, box: Box) -> str:
         return trouble.lstrip(", ")
     if results[1:]:
         return counted(len(results), "result") + trouble
-    text = f"shape {shape_text(x.shape)}{trouble}" if np.ndim(x) else number(x)
+    text = (
+        number(x, scene.digits or 4) if not np.ndim(x) else f"shape {shape_text(x.shape)}{trouble}"
+    )
+    if not np.ndim(x) and results[0] in scene.blank_values:
+        text = BLANK
     return f"{scene.name(results[0])}: {text}" if box.part else text
 
 
@@ -104,11 +116,11 @@ def not_finite_text(parts: list[Data]) -> str:
     return "".join(f", {n:,} {name}" for name, n in found.items() if n)
 
 
-def gradient_text(gradients: list[Data]) -> str:
+def gradient_text(gradients: list[Data], digits: int | None = None) -> str:
     """One number as it is, and several by their length."""
     if len(gradients) == 1 and not np.ndim(gradients[0]):
-        return f"grad {number(gradients[0])}"
-    return f"|grad| {number(joint_length(gradients), 3)}"
+        return f"grad {number(gradients[0], digits or 4)}"
+    return f"|grad| {number(joint_length(gradients), digits or 3)}"
 
 
 def is_bare_number(scene: Scene, box: Box) -> bool:
@@ -129,8 +141,8 @@ def takes_gradient(scene: Scene, box: Box) -> bool:
 
 def scalar_flow(arrow: Arrow) -> float | None:
     """What goes back along `arrow`, if that is a single number."""
-    shares = list(arrow.flow.values())
-    return float(shares[0]) if len(shares) == 1 and not np.ndim(shares[0]) else None
+    parts = list(arrow.flow.values())
+    return float(parts[0]) if len(parts) == 1 and not np.ndim(parts[0]) else None
 
 
 # Labels.
@@ -146,47 +158,54 @@ def box_label(scene: Scene, box: Box) -> list[Label]:
     node = box.last
     if is_bare_number(scene, box):
         return [line(scene.name(node), MUTED if is_finite(node.raw) else ALARM)]
-    lines = heading(scene, box)
-    gradients = gradients_of(scene, box)
-    small = not box.folded and is_small(node.raw)
+    lines, gradients = heading(scene, box), gradients_of(scene, box)
+    in_full = not box.folded and is_small(node.raw)
+    size = SMALL_SIZE if in_full else TEXT_SIZE
     if text := value_text(scene, box):
         colour = ALARM if not_finite_text(numbers_of(scene, box)) else INK
-        lines.append(line(text, MUTED, SMALL_SIZE) if small else line(text, colour))
-    if small:
-        width = _column_width([scene.data(node), *gradients])
-        lines.append(_grid(scene.data(node), INK, width))
-    if gradients:
-        text = gradient_text(gradients) + ("" if scene.adds_up(box) else " *")
-        colour = GRADIENT if is_finite(joint_length(gradients)) else ALARM
-        lines.append(line(text, colour, SMALL_SIZE if small else TEXT_SIZE))
-        if small:
-            lines.append(_grid(gradients[0], GRADIENT, width))
+        lines.append(line(text, MUTED if in_full else colour, size))
+    if in_full:
+        lines.append(grid(scene.data(node), INK, scene.digits, node in scene.blank_values))
+
+    is_blank = not scene.blank_gradients.isdisjoint(scene.results(box))
+    if is_blank and takes_gradient(scene, box):
+        is_one_number = not node.shape and not scene.results(box)[1:]
+        text = "grad" if in_full else f"{'grad' if is_one_number else '|grad|'} {BLANK}"
+        lines.append(line(text, GRADIENT, size))
+        lines += [grid(node.raw, GRADIENT, blank=True)] if in_full else []
+    elif gradients:
+        text = gradient_text(gradients, scene.digits) + ("" if scene.adds_up(box) else " *")
+        lines.append(line(text, GRADIENT if is_finite(joint_length(gradients)) else ALARM, size))
+        lines += [grid(gradients[0], GRADIENT, scene.digits)] if in_full else []
     elif takes_gradient(scene, box):
-        lines.append(line("grad not computed", MUTED, SMALL_SIZE))
+        lines.append(small("grad not computed"))
     return lines
 
 
-def _column_width(tensors: list[Data]) -> int:
-    return round(max(line(number(n, 3)).width for x in tensors for n in np.ravel(x)))
+def grid(x: Data, colour: str, digits: int | None = None, blank: bool = False) -> Label:
+    """The numbers of a small tensor, or a blank for each."""
 
+    def cell(n: float) -> Label:
+        text = BLANK if blank else number(n, digits or 3)
+        return line(text, colour if blank or is_finite(n) else ALARM)
 
-def _grid(x: Data, colour: str, width: int) -> Label:
-    rows = [
-        [line(number(n, 3), colour if is_finite(n) else ALARM, TEXT_SIZE) for n in row]
-        for row in np.atleast_2d(x)
-    ]
+    rows = [[cell(n) for n in row] for row in np.atleast_2d(x)]
+    width = round(max(cell.width for row in rows for cell in row))
     return table(
-        [[replace(cell, width=width) for cell in row] for row in rows], 1, f' width="{width + 4}"'
+        [[replace(x, width=width) for x in row] for row in rows], 1, f' width="{width + 4}"'
     )
 
 
-def arrow_label(arrow: Arrow, back: str) -> list[Label]:
+def arrow_label(arrow: Arrow, back: str, digits: int | None = None) -> list[Label]:
     """The local derivative, and what flows back, where each is a single number."""
+    has_local = arrow.local is not None and not np.ndim(arrow.local)
+    if arrow.is_blank:
+        return [small(f"local {BLANK}"), line(f"{back} {BLANK}", GRADIENT)] if has_local else []
     lines = []
-    if arrow.local is not None and not np.ndim(arrow.local):
+    if has_local and arrow.local is not None:
         colour = MUTED if is_finite(arrow.local) else ALARM
-        lines.append(line(f"local {number(arrow.local)}", colour, SMALL_SIZE))
+        lines.append(small(f"local {number(arrow.local, digits or 4)}", colour))
     if (flow := scalar_flow(arrow)) is not None:
         colour = GRADIENT if is_finite(flow) else ALARM
-        lines.append(line(f"{back} {number(flow)}", colour, TEXT_SIZE))
+        lines.append(line(f"{back} {number(flow, digits or 4)}", colour))
     return lines

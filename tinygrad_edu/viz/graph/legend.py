@@ -49,15 +49,15 @@ def _notes(scene: Scene, back: str) -> list[str]:
     notes = []
     if any(isinstance(arrow.local, float) for arrow in scene.arrows):
         notes.append("local: the op's slope for that input")
-    if any(scalar_flow(arrow) is not None for arrow in scene.arrows):
+    if any(scalar_flow(x) is not None or (x.is_blank and notes) for x in scene.arrows):
         flows = "grad × local, which flows back to it" if notes else "the gradient that flows back"
         notes = ["      ".join([*notes, f"{back} {flows}"])]
     gradients = [gradients_of(scene, box) for box in scene.boxes]
     if any(found[1:] or (found and getattr(found[0], "shape", ())) for found in gradients):
         notes.append("|grad|: the length (Euclidean norm) of a gradient with many numbers")
-    if scene.root.requires_grad and scene.root not in scene.grads:
+    if scene.root.requires_grad and scene.root not in {*scene.grads, *scene.blank_gradients}:
         notes.append("Call .backward() on the result to compute the gradients.")
-    if not all(map(scene.adds_up, scene.boxes)):
+    if not all(x.last in scene.blank_gradients or scene.adds_up(x) for x in scene.boxes):
         notes.append(
             "* Not the sum of what flows back here: another pass, another use, a hook or an edit "
             "changed this .grad."

@@ -43,7 +43,7 @@ def with_open(
     whole: Part, targets: list[str | Module], nodes: list[Value]
 ) -> tuple[list[Part], set[Value]]:
     """The parts of `whole` with each target opened, and the ops that the targets hold."""
-    searches = [_Search(target, nodes, whole.names) for target in targets]
+    searches = [_Search(target, nodes, whole.structure.names) for target in targets]
 
     def is_wanted(part: Part) -> bool:
         return any(not search.found.isdisjoint(part.ops) for search in searches)

@@ -1,22 +1,23 @@
 """A large graph as a tree of parts, each of which can be drawn as one box or opened.
 
 A part splits along the first of these that divides it: the modules that made its ops, the calls of
-one module, the stages between nonlinear ops, the separate results of a stage. The last two find the
-layers and neurons of a network that was written with scalars and no modules.
+one module, the blocks of the network's structure, the stretches between activations, the separate
+results of a stretch. So a layer that was written with scalars is one box, and opens into neurons.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, pairwise
+from operator import attrgetter
 
 from ...engine.mode import ModuleCall
 from ...engine.value import Value
-from ...structure.names import Names, calls_of
-
-_WEIGHTED_SUMS = ("sum", "product", "scaling", "total", "matrix product")  # roles of ops
+from ...structure import Structure
+from ...structure.dense import role
+from ...structure.names import calls_of
 
 
 @dataclass(eq=False)
@@ -32,7 +33,7 @@ class Piece:
 class Part:
     name: str  # what to pass to `open`
     ops: list[Value]
-    names: Names
+    structure: Structure
     most: int  # how many parts it may split into
     depth: int = 0
     is_module: bool = False
@@ -80,11 +81,11 @@ class Part:
     def _part(self, pieces: list[Piece], numbers: Iterator[int]) -> Part:
         first, run = pieces[0], pieces if pieces[1:] else []
         if first.module and not run:
-            return Part(first.module, first.ops, self.names, self.most, first.depth, True)
+            return Part(first.module, first.ops, self.structure, self.most, first.depth, True)
         members = _in_order(pieces)
         stem = f"{self.name} part " if self.is_module or not self.name else f"{self.name}."
         name = f"{stem.lstrip()}{next(numbers)}" if members[1:] else ""
-        return Part(name, members, self.names, self.most, self.depth, run=run)
+        return Part(name, members, self.structure, self.most, self.depth, run=run)
 
     def _pieces(self) -> list[Piece]:
         by_call = {call: calls_of(op) for call, op in {op.call: op for op in self.ops}.items()}
@@ -92,8 +93,9 @@ class Part:
         if any(len(chain) > self.depth for chain in chains.values()):
             return self._by_module(chains)
         if len(self.ops) > self.most:
-            for divide in (_by_call, _by_stage, _by_result):
-                groups = _grouped(self.ops, divide(self.ops))
+            ways = (self.structure.block_of, _stretches(self.ops), _results(self.ops))
+            for key in (attrgetter("call"), *(way.get for way in ways)):
+                groups = _grouped(self.ops, key)
                 if groups[1:]:
                     return [Piece(group, self.depth) for group in groups]
         return [Piece([op], self.depth) for op in self.ops]
@@ -110,7 +112,7 @@ class Part:
             else:
                 follows[op] = max(follows.get(source, -1) for source in op.inputs)
             if (key := (follows[op], inside)) not in pieces:
-                name = self.names.of_module(chain[self.depth].module) if inside else ""
+                name = self.structure.names.of_module(chain[self.depth].module) if inside else ""
                 pieces[key] = Piece([], self.depth + inside, name)
             pieces[key].ops.append(op)
         return list(pieces.values())
@@ -120,30 +122,23 @@ def _in_order(pieces: list[Piece]) -> list[Value]:
     return sorted((op for piece in pieces for op in piece.ops), key=lambda op: op.serial)
 
 
-def _grouped(members: list[Value], keys: dict[Value, Hashable]) -> list[list[Value]]:
+def _grouped(members: list[Value], key: Callable[[Value], Hashable]) -> list[list[Value]]:
     groups: dict[Hashable, list[Value]] = {}
     for op in members:
-        groups.setdefault(keys[op], []).append(op)
+        groups.setdefault(key(op), []).append(op)
     return list(groups.values())
 
 
-def _by_call(members: list[Value]) -> dict[Value, Hashable]:
-    return {op: op.call for op in members}
-
-
-def _by_stage(members: list[Value]) -> dict[Value, Hashable]:
-    """An op's stage is the largest number of nonlinear ops on a path that leads to it."""
-    stages: dict[Value, Hashable] = {}
-    after: dict[Value, int] = {}
+def _stretches(members: list[Value]) -> dict[Value, int]:
+    """For each op, the most activations on a path to it."""
+    before: dict[Value, int] = {}
     for op in members:
-        stages[op] = stage = max([after.get(source, 0) for source in op.inputs])
-        linear = op.op is not None and (op.op.role in _WEIGHTED_SUMS or op.op.kind == "layout")
-        after[op] = stage + (not linear)
-    return stages
+        before[op] = max(before.get(x, 0) + (role(x) == "activation") for x in op.inputs)
+    return before
 
 
-def _by_result(members: list[Value]) -> dict[Value, Hashable]:
-    """Each op goes with the result that it leads to."""
+def _results(members: list[Value]) -> dict[Value, Hashable]:
+    """For each op, the result that it leads to."""
     results: dict[Value, Hashable] = {}
     for op in reversed(members):
         result = results.setdefault(op, op)

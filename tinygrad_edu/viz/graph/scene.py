@@ -6,27 +6,28 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from itertools import count
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from ...engine.arrays import Data
 from ...engine.graph import nodes_of, passes_back
-from ...engine.provenance import is_declared
 from ...engine.slices import scatter_together
 from ...engine.value import Value
 from ...nn import Module
+from ...structure import Structure
 from ...structure.backward_pass import BackwardPass, Edge, contribution, saved_numbers
 from ...structure.formula import Formula, forward_formula, literal, symbol
-from ...structure.names import Names
 from ...support.norms import joint_length, length
+from ...support.text import number
 from ..style import printable, shortened
-from .folding import Box, Target, fold, kind_of
+from .folding import Box, Target, fold
 
 BUDGET = 60  # boxes, unless the user asks for more
 MOST_BOXES = 1000  # Graphviz has no time limit of its own
 _MOST_PARALLEL = 3
-_HIDDEN = Formula("…", r"\dots")  # a node inside a folded box
+
+Blank: TypeAlias = bool | Literal["gradients"] | Value | Collection[Value]
 
 
 @dataclass(eq=False)
@@ -38,6 +39,7 @@ class Arrow:
     uses: list[tuple[Value, int]]  # a node, and which of its inputs
     flow: dict[Value, Data] = field(default_factory=dict)  # what goes back to each node of `source`
     local: Data | None = None
+    is_blank: bool = False  # whether its numbers are left for the reader to fill in
 
     @property
     def is_one_edge(self) -> bool:
@@ -45,7 +47,7 @@ class Arrow:
 
     @property
     def size(self) -> float | None:
-        return joint_length(self.flow.values()) if self.flow else None
+        return joint_length(self.flow.values()) if self.flow and not self.is_blank else None
 
 
 class Scene:
@@ -61,6 +63,8 @@ class Scene:
         open: Target | Iterable[Target] = (),
         marked: Collection[Value] = (),
         record: BackwardPass | None = None,
+        blank: Blank = False,
+        digits: int | None = None,
     ) -> None:
         if not isinstance(max_nodes, int | np.integer) or not 1 <= max_nodes <= MOST_BOXES:
             raise ValueError(
@@ -68,7 +72,12 @@ class Scene:
                 "To look inside a larger graph, pass open= the name of a folded part"
             )
         self.root, self.nodes = root, record.nodes if record else nodes_of(root)
-        self.names = Names(self.nodes)
+        self.structure, self.digits = Structure(self.nodes), digits
+        self.names = self.structure.names
+        self.blank_gradients = _blanked(blank, self.nodes)
+        self.blank_values = {
+            x for x in self.blank_gradients if x.inputs and not isinstance(blank, str)
+        }
         self.grads = record.grads if record else _stored_gradients(self.nodes)
 
         opened = _targets(open)
@@ -81,7 +90,7 @@ class Scene:
         if len(kept) > MOST_BOXES:
             raise ValueError(f"at most {MOST_BOXES:,} nodes can be marked, not {len(kept):,}")
 
-        boxes = fold(self.nodes, self.names, max_nodes, kept, opened)
+        boxes = fold(self.structure, max_nodes, kept, opened)
         self.box_of = {node: box for box in boxes for node in box.nodes}
         self.arrows = self._arrows()
         self.arrows_into: dict[Box, list[Arrow]] = {box: [] for box in boxes}
@@ -94,7 +103,6 @@ class Scene:
         self.boxes = self._in_running_order(boxes)
         self._saved = saved_numbers(self.nodes)
         self._results: dict[Box, list[Value]] = {}
-        self._made_up = self._made_up_names()
 
     def _arrows(self) -> list[Arrow]:
         between: dict[tuple[Box, Box], list[tuple[Value, int]]] = {}
@@ -116,19 +124,17 @@ class Scene:
         slices: dict[Value, list[tuple[Value, Data]]] = {}
         for node, i in arrow.uses:
             source, g = node.inputs[i], self.grads.get(node)
-            if not passes_back(node, i):
+            if not passes_back(node, i) or not _has_rules(node):
                 continue
+            arrow.is_blank |= node in self.blank_gradients or source in self.blank_gradients
             if arrow.is_one_edge and (g is not None or not node.shape):
                 arrow.local = _local(node, i)
             if g is None:
                 continue
-            if (
-                node.op is not None and node.op.picks_elements
-            ):  # all at once, since each alone would fill a whole array
-                slices.setdefault(source, []).append((node, g))
-                continue
-            share = contribution(node, i, g)
-            flow[source] = flow[source] + share if source in flow else share
+            if node.op is not None and node.op.picks_elements:
+                slices.setdefault(source, []).append((node, g))  # each alone fills a whole array
+            else:
+                flow[source] = flow.get(source, 0.0) + contribution(node, i, g)
         for source, taken in slices.items():
             flow[source] = flow.get(source, 0.0) + scatter_together(taken)
 
@@ -153,43 +159,27 @@ class Scene:
 
     # Names.
 
-    def _made_up_names(self) -> dict[Value, str]:
-        """v1, v2, ... for the results on show that nothing else names; data1, ... for arrays."""
-        shown = [found[0] for box in self.boxes if len(found := self.results(box)) == 1]
-        taken = {self.names.of(node) for node in shown}
-        free = (f"v{n}" for n in count(1) if f"v{n}" not in taken)
-        nameless = [node for node in shown if not self.names.of(node)]
-        made_up = {node: next(free) for node in nameless if node.inputs or is_declared(node)}
-        arrays = [x for x in nameless if x not in made_up and kind_of(x) != "constant"]
-        if arrays[1:] or "data" in taken:
-            numbered = (f"data{n}" for n in count(1) if f"data{n}" not in taken)
-            made_up.update(zip(arrays, numbered, strict=False))
-        return made_up
-
     def name(self, node: Value) -> str:
-        given = self.names.of(node) or self._made_up.get(node)
-        if given:
-            return shortened(printable(given), 48)
-        if kind_of(node) == "constant":
-            return literal(node.raw).text
-        return _HIDDEN.text if node.inputs or is_declared(node) else "data"
+        name = self.names.of(node) or self.structure.symbols.get(node)
+        return shortened(printable(name), 48) if name else number(node.raw, self.digits or 4)
 
     def term(self, node: Value, user: Value) -> Formula:
         """What stands for `node` in a formula of `user`. A module's own path goes unsaid."""
-        if kind_of(node) == "constant" and not self.names.of(node):
-            return literal(node.raw)
+        if node not in self.structure.symbols:
+            return literal(node.raw, self.digits or 4)
         name = self.name(node)
         if user.call and not node.label:
             name = name.removeprefix(f"{self.names.of_module(user.module)}.")
-        return _HIDDEN if name == _HIDDEN.text else symbol(name)
+        return symbol(name)
 
     def formula(self, node: Value, most: int) -> str:
-        """The op call that made `node`, or just the op if that takes over `most` characters."""
+        """The op call that made `node`, or just the op if that is long or names what is folded."""
         assert node.op is not None
-        terms = [self.term(x, node) for x in node.inputs]
-        text = forward_formula(node, terms).text
-        is_telling = len(text) <= most and _HIDDEN not in (terms[0], terms[-1])
-        return printable(text if is_telling else shortened(node.op.name, most))
+        text = forward_formula(node, [self.term(x, node) for x in node.inputs]).text
+        is_on_show = not any(self.results(self.box_of[node.inputs[i]])[1:] for i in (0, -1))
+        return printable(
+            text if len(text) <= most and is_on_show else shortened(node.op.name, most)
+        )
 
     # Numbers.
 
@@ -207,13 +197,27 @@ class Scene:
 
     def adds_up(self, box: Box) -> bool:
         """Whether the gradients in `box` are the sum of what the arrows bring back to it."""
-        if box.last is self.root or box.part or box.last not in self.grads:
+        node, arrows = box.last, self.arrows_from[box]
+        if not arrows or box.part or node not in self.grads or not _has_rules(arrows[0].user.last):
             return True
-        node = box.last
-        shares = [arrow.flow[node] for arrow in self.arrows_from[box] if node in arrow.flow]
+        parts = [arrow.flow[node] for arrow in arrows if node in arrow.flow]
         with np.errstate(all="ignore"):
-            gap, scale = length(sum(shares) - self.grads[node]), sum(map(length, shares))
-        return bool(shares) and (not math.isfinite(gap) or gap <= 1e-4 * scale)
+            gap, scale = length(sum(parts) - self.grads[node]), sum(map(length, parts))
+        return bool(parts) and (not math.isfinite(gap) or gap <= 1e-4 * scale)
+
+
+def _has_rules(node: Value) -> bool:
+    """The ops of another engine have none that could be run."""
+    return node.op is not None and bool(node.op.rules)
+
+
+def _blanked(blank: Blank, nodes: list[Value]) -> set[Value]:
+    if isinstance(blank, bool) or (isinstance(blank, str) and blank == "gradients"):
+        return set(nodes if blank else ())
+    chosen = list(blank) if isinstance(blank, list | tuple | set) else [blank]
+    if not all(isinstance(x, Value) for x in chosen) or not set(nodes).issuperset(chosen):
+        raise ValueError(f'blank takes True, "gradients" or Values of this graph, not {blank!r}')
+    return set(chosen)  # type: ignore[arg-type]
 
 
 def _stored_gradients(nodes: list[Value]) -> dict[Value, Data]:

@@ -1,0 +1,77 @@
+"""The graph of another engine, written in micrograd's style, copied into Values to be drawn.
+
+Only `data`, `grad`, `_prev`, `_op` and `label` are read. None of that engine's code is run.
+"""
+
+from __future__ import annotations
+
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from ..engine.conversion import to_floats
+from ..engine.declarations import BUILT_IN
+from ..engine.op import Op
+from ..engine.value import Value
+from .formula import Binding, Formula
+from .names import callers_variables
+
+
+def is_foreign(thing: Any) -> bool:
+    return not isinstance(thing, Value) and hasattr(thing, "data") and hasattr(thing, "_prev")
+
+
+class _ForeignOp(Op):
+    """Gradients pass through it, but its rules are not known."""
+
+    def has_rule(self, i: int) -> bool:
+        return True
+
+
+def copies_of(root: Any) -> dict[int, Value]:
+    """A Value for `root` and for each node behind it, by the id of that node."""
+    nodes, waiting = {id(root): root}, [root]
+    inputs: dict[int, list[int]] = {}
+    for node in waiting:  # which grows as inputs are found
+        if not is_foreign(node):
+            raise TypeError(f"_prev must hold the nodes that an op was given, not {node!r}")
+        previous = list(node._prev or ())
+        if isinstance(node._prev, set | frozenset):  # its order differs from run to run
+            previous.sort(key=lambda x: [str(getattr(x, key, "")) for key in ("label", "data")])
+        inputs[id(node)] = [id(x) for x in previous]
+        waiting += {id(x): x for x in previous if id(x) not in nodes}.values()
+        nodes.update((id(x), x) for x in previous)
+    try:
+        order = list(TopologicalSorter(inputs).static_order())
+    except CycleError:
+        raise ValueError("a node is among its own inputs, so _prev leads in a circle") from None
+
+    variables = {id(thing): name for name, thing in reversed(callers_variables())}
+    copies: dict[int, Value] = {}
+    for key in order:
+        node = nodes[key]
+        label = getattr(node, "label", None) or variables.get(key)
+        copies[key] = copy = Value(node.data, label and str(label))
+        if getattr(node, "grad", None) is not None:
+            copy.raw_grad, copy.used_by = to_floats(node.grad), ()
+        if inputs[key]:
+            copy.op = _op_called(str(getattr(node, "_op", "") or "op"))
+            copy.inputs = tuple(copies[x] for x in inputs[key])
+            copy.saved = tuple(x.raw for x in copy.inputs)
+    return copies
+
+
+def _op_called(name: str) -> Op:
+    def written(*inputs: Formula) -> Formula:
+        """A set keeps neither the order of the inputs nor a repeat, so say no more than is sure."""
+        texts = [x.within(Binding.ATOM).text for x in inputs]
+        if len(inputs) > 1 and name in ("+", "*"):
+            return Formula(f" {name.replace('*', '·')} ".join(texts), "")
+        if len(inputs) == 1 and name.startswith(("**", "^")):
+            return Formula(texts[0] + name, "")
+        return Formula(
+            f"{name}({texts[0]})" if len(inputs) == 1 and name.isidentifier() else name, ""
+        )
+
+    ours = BUILT_IN.get(name.lower())  # a large graph folds at its activations
+    role = "activation" if ours and ours.role == "activation" else ""
+    return _ForeignOp(name, written, kind="custom", role=role, expansion=written)
