@@ -43,6 +43,16 @@ def test_levels_may_mix_numbers_and_words(write):
     assert data.columns == ("doors=2", "doors=3", "doors=4", "doors=5more")
 
 
+def test_a_column_may_be_named_after_one_of_its_words(write):
+    data = load(write({"hours": SIZE, "pass": np.where(SIZE > 0, "pass", "fail")}))
+    assert (len(data), data.target) == (N, "pass")
+
+
+def test_a_first_row_of_gaps_and_a_rare_word_is_no_header(write):
+    table = {"a": ["pink", *COLOUR], "b": ["big", *KIND], "c": ["", *SIZE], "d": ["", *NOISE]}
+    assert len(load(write(table), target="b")) == N + 1
+
+
 def test_spans_of_years_are_words(write):
     spans = ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 9)), "10+ years"]
     assert load(write({"employed": spans * 12, "y": KIND})).X.shape == (N, 10)

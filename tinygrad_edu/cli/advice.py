@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from ..support.text import number
+from ..support.text import counted, number
 from .recipe import Recipe, Run
 
 # The likelier causes come first, as the first remedy that works is the one given.
 _SUSPECTS = ("lr", "activation", "weight_decay", "hidden", "epochs", "patience", "batch_size")
+_CLEAR_GAIN = 0.1  # in `Run.skill`
+_STRONG_DECAY = 0.1
 
 
 @dataclass(frozen=True)
@@ -22,16 +24,23 @@ class Advice:
 
 
 def advice_for(run: Run, default: Recipe) -> Advice | None:
-    """Train again with the options set back to their defaults: all at once, and then one by one.
+    """Train again in other ways, and name the first that is clearly better.
 
-    The cause is the first that makes up most of the difference. No trial sees the test rows.
+    The trials are compared on the validation rows, so none of them sees the test rows.
+    """
+    return _with_defaults(run, default) or _held_back(run)
+
+
+def _with_defaults(run: Run, default: Recipe) -> Advice | None:
+    """Set the options back to their defaults: all at once, and then one by one.
+
+    The cause is the first that makes up most of the difference.
     """
     changed = [name for name in _SUSPECTS if getattr(run.recipe, name) != getattr(default, name)]
     if not changed:
         return None
-    own = 0.0 if run.diverged else max(run.skill(), 0.0)
-    best = run.again(default)
-    if (gain := best.skill() - own) < 0.1:
+    own, best = max(run.skill(), 0.0), run.again(default)
+    if (gain := best.skill() - own) < _CLEAR_GAIN:
         return None
     for name in changed if len(changed) > 1 else ():
         trial = run.again(replace(run.recipe, **{name: getattr(default, name)}))
@@ -41,6 +50,17 @@ def advice_for(run: Run, default: Recipe) -> Advice | None:
     cause = " ".join(_cause(name, run.recipe, default) for name in changed)
     options = [word for name in changed for word in _option(name, default)]
     return Advice(cause, options, best.score_in_words())
+
+
+def _held_back(run: Run) -> Advice | None:
+    """More weight decay, for a network that does far better on the rows that it has seen."""
+    if not run.has_memorised or run.recipe.weight_decay >= _STRONG_DECAY:
+        return None
+    trial = run.again(replace(run.recipe, weight_decay=_STRONG_DECAY))
+    if trial.skill() - max(run.skill(), 0.0) < _CLEAR_GAIN:
+        return None
+    cause = "The network has memorised its training rows, and does far worse on others."
+    return Advice(cause, [*_option("weight_decay", trial.recipe)], trial.score_in_words())
 
 
 def _option(name: str, recipe: Recipe) -> tuple[str, str]:
@@ -68,6 +88,8 @@ def _cause(name: str, given: Recipe, default: Recipe) -> str:
             return "The weight decay pulls the weights to 0 faster than the data can move them."
         case "hidden" if not layers:
             return "Without a hidden layer the model is linear, and this data needs a curve."
+        case "hidden" if min(given.hidden) < min(default.hidden):
+            return f"A layer of {counted(min(given.hidden), 'unit')} is too narrow for this data."
         case "epochs" | "patience" if given.patience or given.epochs < default.epochs:
             return "Training ended too soon."
     return f"{' '.join(_option(name, given))} holds it back."

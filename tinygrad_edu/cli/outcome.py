@@ -92,7 +92,7 @@ class Outcome:
 
     @cached_property
     def advice(self) -> Advice | None:
-        needed = self.failure or self.flow_after.findings
+        needed = self.failure or self.flow_after.findings or self.run.skill() < 0.5
         return advice_for(self.run, self.default) if needed else None
 
     def confusion(self) -> Array:
@@ -157,12 +157,12 @@ class Outcome:
         if self.advice:
             yield "advice", str(self.advice)
         elif self.failure:
-            tried = "The default settings do no better. " * (self.run.recipe != self.default)
-            yield (
-                "advice",
-                f"{tried}The inputs may say too little about {target_name(self.run.training)}, or "
-                "there may be too few rows. Check that it is the column you mean.",
-            )
+            run, target = self.run, target_name(self.run.training)
+            tried = "The default settings do no better. " * (run.recipe != self.default)
+            cause = f"The inputs may say too little about {target}, or there may be too few rows."
+            if run.has_memorised:
+                cause = f"The network has only memorised its training rows. {cause}"
+            yield "advice", f"{tried}{cause} Check that it is the column you mean."
 
     def after_training(self) -> Iterator[Line]:
         history, scores = self.run.history, self.scores

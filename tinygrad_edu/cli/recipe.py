@@ -22,6 +22,7 @@ from .predictor import Predictor
 MAX_PARAMETERS, MAX_LAYERS, MAX_UNITS = 10_000_000, 100, 20_000
 MAX_BATCH_NUMBERS = 200_000_000  # rows in a batch × units in the network
 FEWEST_TO_VALIDATE = 50
+_MOST_IN_A_TRIAL = 10_000  # rows
 _FLOAT32_FROM = 1_000_000  # cells of training data. Below it, float64 is just as quick
 
 
@@ -113,6 +114,10 @@ class Run:
             constant = np.mean(self.predictor.examples(data)[1] ** 2)  # 0 is the standardised mean
         return 0.0 if self.diverged or not constant else float(1 - self.loss_on(data) / constant)
 
+    @property
+    def has_memorised(self) -> bool:
+        return self.skill(self.training) - self.skill() > 0.4
+
     def score_in_words(self) -> str:
         data, rows = (
             (self.validation, "validation") if self.validation else (self.training, "training")
@@ -124,9 +129,10 @@ class Run:
         )
 
     def again(self, recipe: Recipe) -> Run:
-        """A finished run on the same rows, by another recipe."""
+        """A finished run by another recipe, on the same rows or, to be quick, on some of them."""
         predictor = replace(self.predictor, model=_network(self.training, recipe))
-        trial = replace(self, recipe=recipe, predictor=predictor)
+        training = self.training.take(slice(_MOST_IN_A_TRIAL))  # they have been shuffled
+        trial = replace(self, recipe=recipe, predictor=predictor, training=training)
         trial.fit()
         return trial
 

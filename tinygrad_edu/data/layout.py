@@ -144,13 +144,16 @@ def _first_example(usual: list[Row], known_words: set[str]) -> Row | None:
         votes = []
         for j, cell in enumerate(map(str.strip, row.cells[: len(columns)])):
             if cell and numeric[j]:
-                votes.append(is_number(cell) or is_gap(cell))
+                fits = is_number(cell) or is_gap(cell)
+                is_name = not fits and not re.search(r"\d", cell)  # and no misspelt number
+                votes += [fits] * (2 if is_name else 1)
             elif folded(cell) in known_words or counts[j][cell] > 1:
                 votes.append(True)
             elif cell and 2 * len(counts[j]) <= counts[j].total() + 2:  # other words come again
                 votes.append(is_gap(cell))
-        is_full = len(row.cells) == row.size
-        if votes and 2 * sum(votes) + is_full > len(votes) and not row.text.startswith("# "):
+        repeats = any(count[cell] > 2 for count, cell in zip(counts, row.cells, strict=False))
+        wins_a_tie = repeats or len(row.cells) == row.size
+        if votes and 2 * sum(votes) + wins_a_tie > len(votes) and not row.text.startswith("# "):
             return row
     return None
 
