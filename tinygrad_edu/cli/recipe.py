@@ -32,7 +32,7 @@ class Recipe:
     activation: str = "relu"
     optimizer: str = "adam"
     lr: float = 0.003
-    weight_decay: float = 0.003
+    weight_decay: float = 0.01
     batch_size: int = 32
     epochs: int = 60
     patience: int | None = None
