@@ -199,7 +199,7 @@ class CheckedFunction:
     def _remember(self, x: Value) -> None:
         if x not in self._as_found:
             self._as_found[x] = x.raw, x.raw_grad, x.used_by, x.hooks, x.op
-            self._writable += [(a, np.copy(a)) for a in (x.raw, x.raw_grad) if is_writable(a)]
+            self._writable += [(a, snapshot(a)) for a in (x.raw, x.raw_grad) if is_writable(a)]
 
     def _restore(self) -> None:
         for x, fields in self._as_found.items():
