@@ -4,18 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any, TypeAlias
+from weakref import WeakSet
 
 import numpy as np
 
-from ..engine.arrays import freeze
+from ..engine.arrays import Data
+from ..engine.storage import has_new_grad, read
 from ..engine.value import Value
+from ..support.norms import joint_length
 from .module import Module
 
+Given: TypeAlias = Module | Value | Iterable[Value]
 
-def distinct_parameters(parameters: Module | Value | Iterable[Value]) -> list[Value]:
-    """The given parameters, each once."""
-    if isinstance(parameters, Module):
-        parameters = parameters.parameters()
+OPTIMIZERS: WeakSet[Any] = WeakSet()  # all that are still in use
+
+
+class GradientNotFinite(FloatingPointError, ValueError):
+    """A gradient holds inf or nan, so it cannot be clipped."""
+
+
+def distinct_parameters(parameters: Given) -> list[Value]:
+    """The given parameters, each once, and after them the frozen weights of their model."""
+    if callable(getattr(parameters, "parameters", None)):
+        parameters = parameters.parameters()  # type: ignore[union-attr]
     if callable(parameters):
         raise TypeError("pass model.parameters(), with the brackets, or the model itself")
     listed = [parameters] if isinstance(parameters, Value) else list(parameters)
@@ -29,37 +41,52 @@ def distinct_parameters(parameters: Module | Value | Iterable[Value]) -> list[Va
                 f"only a leaf can be trained, but this Value was computed by {p.op} at {p.line}. "
                 "Make it from plain numbers, as in Value(0.1 * array)"
             )
-    return list(dict.fromkeys(listed))
+    return list(dict.fromkeys([*listed, *getattr(parameters, "frozen", ())] if listed else []))
 
 
-def has_fresh_gradient(p: Value) -> bool:
-    return p.requires_grad and p.has_grad and not p.used_by
-
-
-def clip_grad_norm(parameters: Module | Value | Iterable[Value], max_norm: float) -> float:
+def clip_grad_norm(parameters: Given, max_norm: float) -> float:
     """Shrink all gradients by one factor, until their joint length is at most `max_norm`.
 
     Returns the length from before.
     """
     if not max_norm > 0:
         raise ValueError(f"max_norm must be above 0, not {max_norm}")
-    fresh = [p for p in distinct_parameters(parameters) if has_fresh_gradient(p)]
-    # Measured in units of the largest element, as the squares of an exploding gradient overflow.
-    unit = max((float(np.max(np.abs(p.grad), initial=0)) for p in fresh), default=0.0) or 1.0
-    with np.errstate(all="ignore"):
-        squares = sum(float(np.sum((np.asarray(p.grad, float) / unit) ** 2)) for p in fresh)
-    if math.isnan(squares):
-        raise ValueError("a gradient is inf or nan, so it has no length. Try tg.find_nan(loss)")
-    length = unit * math.sqrt(squares)
+    current = _with_current_gradient(parameters)
+    length = joint_length(p.raw_grad for p in current)
+    if not math.isfinite(length):
+        raise GradientNotFinite(
+            "a gradient is inf or nan, so it has no length. Try tg.find_nan(loss)"
+        )
     if length > max_norm:
-        for p in fresh:
-            p.grad = np.asarray(p.grad, float) / unit * (max_norm / math.sqrt(squares))
+        for p in current:
+            _replace_gradient(p, np.asarray(p.raw_grad, float) / length * max_norm)
     return length
 
 
-def clip_grad_value(parameters: Module | Value | Iterable[Value], limit: float) -> None:
+def clip_grad_value(parameters: Given, limit: float) -> None:
     """Keep every element of every gradient between `-limit` and `limit`."""
     if not limit > 0:
         raise ValueError(f"the limit must be above 0, not {limit}")
-    for p in filter(has_fresh_gradient, distinct_parameters(parameters)):
-        p.grad = freeze(np.clip(p.grad, -limit, limit))
+    for p in _with_current_gradient(parameters):
+        _replace_gradient(p, np.clip(np.asarray(p.raw_grad), -limit, limit))
+
+
+def _with_current_gradient(parameters: Given) -> list[Value]:
+    """Those whose gradient a step has still to use. Once all are spent, all that have one."""
+    found = [p for p in distinct_parameters(parameters) if p.requires_grad and p.has_grad]
+    for p in found:
+        read(p, "clipping")
+    optimizers = list(OPTIMIZERS)
+    due = [
+        p
+        for p in found
+        if not p.used_by or any(p in o.state and has_new_grad(p, o.number) for o in optimizers)
+    ]
+    return due or found
+
+
+def _replace_gradient(p: Value, g: Data) -> None:
+    """Clipping gives no new gradient: an optimiser that has used it will not use it again."""
+    used_by = tuple(number for number in p.used_by or () if not has_new_grad(p, number))
+    p.grad = g
+    p.used_by = used_by

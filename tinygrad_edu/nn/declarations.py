@@ -8,7 +8,7 @@ A class declares it in its header:
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Kind: TypeAlias = Literal[
     "",  # it only holds other modules, or does not say what it is
@@ -33,3 +33,7 @@ class Declaration:
     # The attributes whose Values are saved but never trained, such as running statistics.
     state: tuple[str, ...] = ()
     built_in: bool = False  # whether it is one of the library's classes
+
+
+# The classes that declare their settings, by Python module and name, for `load` to rebuild.
+DECLARED_CLASSES: dict[tuple[str, str], Any] = {}

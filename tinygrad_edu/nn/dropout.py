@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from ..engine.value import Value, as_value
 from .activations import Seed
 from .module import Module
 
+# While `fit` runs with a seed: the generator for a Dropout that is made inside `forward`.
+SEEDED_NOISE: ContextVar[Seed] = ContextVar("seeded_noise", default=None)
+
 
 class Dropout(Module, kind="dropout", settings=("p",)):
     """In training, sets each input to 0 with probability `p`. After `eval()`, does nothing."""
@@ -18,6 +22,7 @@ class Dropout(Module, kind="dropout", settings=("p",)):
     def __init__(self, p: float = 0.5, *, seed: Seed = None) -> None:
         if not 0 <= p < 1:
             raise ValueError(f"the share of units to drop must be at least 0 and below 1, not {p}")
+        seed = SEEDED_NOISE.get() if seed is None else seed
         self.p, self.rng = float(p), np.random.default_rng(seed)
 
     def forward(self, x: Any) -> Value:

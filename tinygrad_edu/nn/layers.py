@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -128,7 +128,7 @@ class _Unit(Perceptron, kind="dense"):
         return self.layer.n_parameters() // self.layer.n_out
 
 
-class MLP(Module):
+class MLP(Module, settings=("layers",)):
     """A multilayer perceptron: layers of the given `sizes`, the last of them the output.
 
     `weights` and `bias` take a list with an entry for each layer.
@@ -168,6 +168,12 @@ class MLP(Module):
             )
             for i in range(n)
         ]
+
+    @classmethod
+    def from_settings(cls, **settings: Any) -> Self:
+        model = cls(1, [1])
+        model.layers = settings["layers"]
+        return model
 
     @property
     def sizes(self) -> list[int]:

@@ -11,12 +11,14 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.conversion import holds_values, to_numbers
-from ..engine.mode import tracing
+from ..engine.mode import current_mode, tracing
 from ..engine.op import Op
 from ..engine.provenance import made_by
 from ..engine.saved_inputs import inputs_as_saved
 from ..engine.value import Value, as_value
 from . import loss_ops
+from .fitted import fitted_of, in_order
+from .lost_weights import running_modules
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
@@ -35,7 +37,7 @@ def cross_entropy(
     `scores` has shape (..., classes). `target` holds class indices, or one-hot rows. With
     `probabilities=True`, `scores` has been through softmax already: -Σ t log p.
     """
-    z = as_value(scores)
+    z = _scores(scores, target, "cross_entropy")
     shape = z.shape
     if shape[-1:] < (2,):
         raise ValueError(
@@ -66,7 +68,7 @@ def binary_cross_entropy(
 
     With `probabilities=True`, `scores` is p itself.
     """
-    z = as_value(scores)
+    z = _scores(scores, target, "binary_cross_entropy")
     t = _matched(z, target, expected="probabilities")
     if not probabilities:
         _refuse_probabilities(z, "binary_cross_entropy")
@@ -82,8 +84,30 @@ def binary_cross_entropy(
 
 def hinge(scores: Any, target: Any, reduction: Reduction = "mean") -> Value:
     """max(0, 1 - t · score), for targets of -1 or +1."""
-    z = as_value(scores)
+    z = _scores(scores, target, "hinge")
     return _reduced((1 - _matched(z, target, expected="signs") * z).relu(), reduction)
+
+
+def _scores(scores: Any, target: Any, loss: str) -> Value:
+    """Refuse data in the place of the output and a model's output in the place of the target."""
+    z = as_value(scores)
+    if not isinstance(target, Value) or made_by(z) or z.call not in (None, current_mode().call):
+        return z
+    is_learned = target.requires_grad and target.op is not None
+    if is_learned or target.call not in (None, current_mode().call):
+        is_constant = is_learned and not z.requires_grad
+        if is_constant or (z.op is None and not np.any(np.mod(z.raw, 1))):  # or whole, as labels are
+            raise ValueError(
+                f"the arguments are swapped: write {loss}(output, target). Here the first is plain "
+                "data, and the second was computed by a model"
+            )
+    return z
+
+
+def _by_name(y: Value, target: Any) -> Any:
+    """A data frame of targets, in the order in which the model that gave `y` was fitted."""
+    models = running_modules(y.call) if hasattr(target, "columns") else []
+    return in_order(target, fitted_of(models[-1]).targets, "the targets") if models else target
 
 
 def _reduced(losses: Value, reduction: Reduction) -> Value:
@@ -96,6 +120,7 @@ def _reduced(losses: Value, reduction: Reduction) -> Value:
 
 def _matched(y: Value, target: Any, expected: str = "") -> Value:
     """The target in the shape and dtype of `y`. Broadcasting would compare every pair instead."""
+    target = _by_name(y, target)
     t = target if holds_values(target) else np.asarray(to_numbers(target), _float_type(y))
     t = as_value(t) if isinstance(t, list | tuple) else t
     if t.shape != y.shape:
@@ -115,7 +140,7 @@ def _float_type(y: Value) -> np.dtype[Any]:
 
 
 def _class_target(z: Value, target: Any) -> Value:
-    t = as_value(target)
+    t = as_value(_by_name(z, target))
     if t.shape == z.shape[:-1]:
         return t
     if t.shape == z.shape:

@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Self
-
-import numpy as np
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import wraps
+from typing import Any, Self
 
 from ..engine.arrays import Data
-from ..engine.conversion import to_floats
 from ..engine.mode import MODE, Mode, ModuleCall, current_mode, switched
 from ..engine.provenance import is_declared
 from ..engine.source import user_frame
-from ..engine.storage import overwrite, read
 from ..engine.value import Value
-from ..support import trees
 from ..support.text import counted
-from .declarations import Declaration, Kind
+from . import lost_weights
+from .declarations import DECLARED_CLASSES, Declaration, Kind
+from .fitted import Fitted, in_order
+from .members import Place, is_array, places
+from .state import StateDict, set_state, state_of
+
+ALL_IN_EVAL_MODE = ContextVar("all_in_eval_mode", default=False)  # while a model is being scored
+
+
+class Parameters(list[Value]):
+    """The Values to train. An optimiser takes the `frozen` ones too, in case they are unfrozen."""
+
+    frozen: tuple[Value, ...] = ()
 
 
 class Module:
     """Subclass it, keep Values and other modules in attributes, and define `forward`."""
 
-    training: bool = True
-    declaration: ClassVar[Declaration] = Declaration()
+    declaration = Declaration()
+    _fitted = Fitted()
+    _made_in_forward = False
 
     def __init_subclass__(
         cls,
@@ -39,6 +50,41 @@ class Module:
             kind = inherited.kind
         built_in = cls.__module__.startswith(f"{__package__}.")
         cls.declaration = Declaration(kind, settings, (*inherited.state, *state), built_in)
+        if settings is not None:
+            DECLARED_CLASSES[cls.__module__, cls.__name__] = cls
+        for name in {"__init__", "__post_init__"} & vars(cls).keys():
+            setattr(cls, name, _checking_weights(vars(cls)[name]))
+
+    @classmethod
+    def from_settings(cls, **settings: Any) -> Self:
+        """A new module with the declared settings. `load` rebuilds a saved one with this."""
+        return cls(**settings)
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        old = vars(self).get(name)
+        lost_weights.check_assignment(self, name, old, new)
+        was_state = is_array(old) or (isinstance(old, Value) and is_declared(old))
+        if was_state and isinstance(new, Value) and not is_declared(new):
+            # As in `self.mean = 0.9 * self.mean + ...`: the attribute is still part of the state.
+            state = tuple({*self.declaration.state, name})
+            self.declaration = replace(self.declaration, state=state)
+        super().__setattr__(name, new)
+
+    @property
+    def training(self) -> bool:
+        """Whether it is in train mode. Until it is told, it follows the module that uses it."""
+        if ALL_IN_EVAL_MODE.get():
+            return False
+        if "training" in vars(self):
+            return bool(vars(self)["training"])
+        # The last of these matters when a method was called directly, as in `model.forward(x)`.
+        users = [*lost_weights.running_modules(current_mode().call), _self_of_users_method()]
+        modes = (vars(user).get("training") for user in users if isinstance(user, Module))
+        return next((mode for mode in modes if mode is not None), True)
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        vars(self)["training"] = mode
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
@@ -47,6 +93,10 @@ class Module:
         mode = current_mode()
         if mode.on_call is not None:
             mode.on_call(self)
+        if self._made_in_forward and mode.call is not None:
+            lost_weights.refuse_unless_kept(self, mode.call)
+        if self._fitted.columns and args:
+            args = in_order(args[0], self._fitted.columns), *args[1:]
         site = mode.site if type(self).declaration.built_in else None
         if site is None and type(self).declaration.built_in:
             frame = user_frame()
@@ -59,13 +109,16 @@ class Module:
         finally:
             MODE.reset(token)
 
+    def _places(self) -> Iterator[Place]:
+        return places(self)
+
     def _members(self) -> Iterator[tuple[str, Value | Module]]:
         """Every Value and module inside, once each, with a path such as "layers.0.weight"."""
         met: set[int] = set()
-        for path, thing in trees.walk(self, attributes):
+        for path, _, _, thing in self._places():
             if isinstance(thing, Value | Module) and id(thing) not in met:
                 met.add(id(thing))
-                yield ".".join(map(str, path)), thing
+                yield path, thing
 
     def named_modules(self) -> list[tuple[str, Module]]:
         """This module, with the path "", and every module inside it."""
@@ -78,7 +131,7 @@ class Module:
     def named_weights(self) -> list[tuple[str, Value]]:
         """The parameters, frozen ones too."""
         untrained = {
-            id(getattr(module, name))
+            id(getattr(module, name, None))
             for _, module in self.named_modules()
             for name in type(module).declaration.state
         }
@@ -90,50 +143,35 @@ class Module:
 
     def parameters(self) -> list[Value]:
         """The Values to train, found in attributes, lists, tuples, dicts and inner modules."""
-        return [v for _, v in self.named_parameters()]
+        found = Parameters(v for _, v in self.named_parameters())
+        found.frozen = tuple(v for _, v in self.named_weights() if not v.requires_grad)
+        return found
 
     def n_parameters(self) -> int:
         """How many numbers there are to train."""
-        return sum(p.size for p in self.parameters())
+        return sum(p.size for _, p in self.named_parameters())
 
     def zero_grad(self) -> None:
         """Forget every parameter's gradient."""
-        for p in self.parameters():
+        for _, p in self.named_parameters():
             p.zero_grad()
 
     def train(self, mode: bool = True) -> Self:
-        """Switch dropout on, here and in every module inside."""
-        for _, module in self.named_modules():
-            module.training = mode
+        """Switch dropout and batch statistics on, here and in every module inside."""
+        set_training(self, mode)
         return self
 
     def eval(self) -> Self:
-        """Switch dropout off."""
+        """Switch dropout off, and use the running statistics."""
         return self.train(False)
 
-    def state_dict(self) -> dict[str, np.ndarray[Any, Any]]:
-        """A copy of every parameter's numbers, by path."""
-        return {path: np.array(read(v, "state_dict"), order="C") for path, v in self.named_state()}
+    def state_dict(self) -> StateDict:
+        """A copy of the weights, and of the arrays and Values that are not trained, by path."""
+        return state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Data]) -> None:
         """Take the numbers from `state`. If anything does not fit, nothing is changed."""
-        own = dict(self.named_state())
-        missing, extra = [k for k in own if k not in state], [k for k in state if k not in own]
-        if missing or extra:
-            problems = [
-                f"{what} {keys[:5]}" for what, keys in [("lack", missing), ("add", extra)] if keys
-            ]
-            raise ValueError(
-                f"these weights are for another network: they {' and '.join(problems)}"
-            )
-        new = {path: to_floats(state[path]) for path in own}
-        for path, v in own.items():
-            if np.shape(new[path]) != v.shape:
-                raise ValueError(
-                    f"{path} has shape {v.shape}, but was given shape {np.shape(new[path])}"
-                )
-        for path, v in own.items():
-            overwrite(v, new[path])
+        set_state(self, state)
 
     def __repr__(self) -> str:
         parts = [(path, m) for path, m in self.named_modules() if path]
@@ -146,9 +184,28 @@ class Module:
         return counted(self.n_parameters(), "parameter")
 
 
-def attributes(thing: Any) -> trees.Branches:
-    """Opens modules as well as containers."""
-    return vars(thing).items() if isinstance(thing, Module) else trees.branches(thing)
+def _checking_weights(constructor: Callable[..., None]) -> Callable[..., None]:
+    @wraps(constructor)
+    def construct(self: Module, /, *args: Any, **kwargs: Any) -> None:
+        constructor(self, *args, **kwargs)
+        if current_mode().call is not None:
+            self._made_in_forward = True
+        if not self.declaration.built_in:
+            lost_weights.refuse_computed_weights(self)
+
+    return construct
+
+
+def _self_of_users_method() -> Any:
+    frame = user_frame()
+    return frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None
+
+
+def set_training(model: Any, mode: bool) -> None:
+    """Set the mode of each module in `model`, and of each plain model that has a `training`."""
+    for *_, part in places(getattr(model, "__self__", model)):
+        if hasattr(type(part), "parameters") and hasattr(part, "training"):
+            part.training = mode
 
 
 def time_step(t: int) -> AbstractContextManager[None]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from copy import copy
 
 from ..engine import ops
@@ -12,17 +11,16 @@ from ..engine.node import next_serial
 from ..engine.pitfalls import note_step
 from ..engine.storage import has_new_grad, overwrite, read, spend_grad
 from ..engine.value import Value
-from .clipping import clip_grad_norm, distinct_parameters
-from .module import Module
+from .clipping import OPTIMIZERS, Given, clip_grad_norm, distinct_parameters
+from .lost_weights import refuse_late_weights
 
-Parameters = Module | Value | Iterable[Value]
 State = dict[str, Data]
 
 
 class Optimizer:
     """Subclass it and define `update`. With `max_norm`, gradients are clipped before each step."""
 
-    def __init__(self, parameters: Parameters, lr: float, max_norm: float | None = None) -> None:
+    def __init__(self, parameters: Given, lr: float, max_norm: float | None = None) -> None:
         self.parameters = distinct_parameters(parameters)
         if not self.parameters:
             raise ValueError("there are no parameters to train")
@@ -30,6 +28,7 @@ class Optimizer:
         self.max_norm = max_norm
         self.state: dict[Value, State] = {p: {} for p in self.parameters}
         self.number = next_serial()  # marks the gradients that this optimiser has used
+        OPTIMIZERS.add(self)
 
     def update(self, p: Data, g: Data, state: State, lr: Data) -> Data:
         """The new numbers for one parameter. `state` holds what to remember until the next step.
@@ -44,11 +43,15 @@ class Optimizer:
 
     def step(self) -> None:
         """Move each parameter, and spend its gradient: the next backward pass starts it anew."""
+        refuse_late_weights(self.state, self._came_too_late)
         due = [p for p in self.parameters if p.requires_grad and has_new_grad(p, self.number)]
         if self.max_norm is not None:
             clip_grad_norm(due, self.max_norm)
         read(self.parameters[0], "step()")
         QUIET.copy().run(self._move_all, due, float(self.lr))
+
+    def _came_too_late(self, p: Value) -> bool:
+        return p.serial > self.number and not any(p in other.state for other in OPTIMIZERS)
 
     def _move_all(self, due: list[Value], lr: float) -> None:
         is_ours = type(self) in (SGD, Adam)  # a subclass may keep its arguments, or change them
@@ -64,7 +67,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        parameters: Parameters,
+        parameters: Given,
         lr: float = 0.01,
         momentum: float = 0.0,
         *,
@@ -96,7 +99,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        parameters: Parameters,
+        parameters: Given,
         lr: float = 0.001,
         betas: tuple[float, float] = (0.9, 0.999),
         *,

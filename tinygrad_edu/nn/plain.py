@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from ..engine.value import Value
 from ..support import trees
-from .module import Module, attributes
+from .members import Place, places
+from .module import Module
 
 
 def as_module(model: Any) -> Module:
@@ -23,36 +25,40 @@ def as_module(model: Any) -> Module:
     return type(name, (_Plain,), {})(model)  # type: ignore[no-any-return]
 
 
-def plain_attributes(thing: Any) -> trees.Branches:
-    """Opens every object that has parameters, as well as containers."""
-    holds_parameters = hasattr(type(thing), "parameters") and hasattr(thing, "__dict__")
-    return vars(thing).items() if holds_parameters else attributes(thing)
-
-
 def _listed(model: Any) -> list[Value | Module]:
     given = model.parameters() if callable(getattr(model, "parameters", None)) else model
-    parts = trees.leaves(list(given) if isinstance(given, Iterator) else given)
+    parts = trees.leaves(list(given) if isinstance(given, Iterator | list) else given)
     return parts if all(isinstance(part, Value | Module) for part in parts) else []
 
 
 class _Plain(Module):
     def __init__(self, model: Any) -> None:
         self.model = model
+        for path, v in self._members() if hasattr(model, "parameters") else ():
+            if isinstance(v, Value) and v.op is not None:
+                raise ValueError(
+                    f"{type(self).__name__}.{path} was computed by {v.op} at {v.line}, and only a "
+                    "leaf can be trained and saved. Scale the array instead, as in Value(array / 3)"
+                )
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if not callable(self.model):
             raise TypeError(f"{type(self).__name__} cannot be called. Pass a loss made with it")
         return self.model(*args, **kwargs)
 
+    def _places(self) -> Iterator[Place]:
+        return places(self.model)
+
     def _members(self) -> Iterator[tuple[str, Value | Module]]:
         """What the model lists, by its path of attributes, or else by its place in the list."""
-        paths: dict[int, str] = {}
-        modules: list[Value | Module] = []
-        for path, thing in trees.walk(self.model, plain_attributes):
-            paths.setdefault(id(thing), ".".join(map(str, path)))
-            modules += [thing] if isinstance(thing, Module) else []
+        held = list(self._places())
+        paths = {id(place.thing): place.path for place in reversed(held)}
+        modules = [place.thing for place in held if isinstance(place.thing, Module)]
         listed = _listed(self.model)
         inside = [v for part in listed if isinstance(part, Module) for _, v in part.named_state()]
+        things = {id(x): x for x in [*listed, *inside, *modules]}.values()
+        labels = Counter(getattr(thing, "label", None) for thing in things)
         yield "", self
-        for i, thing in enumerate({id(x): x for x in [*listed, *inside, *modules]}.values()):
-            yield getattr(thing, "label", None) or paths.get(id(thing)) or str(i), thing
+        for i, thing in enumerate(things):
+            label = getattr(thing, "label", None)
+            yield (labels[label] == 1 and label) or paths.get(id(thing)) or str(i), thing

@@ -4,149 +4,158 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeAlias
 
 from ..support.files import write_atomically
-from .dropout import Dropout
-from .embedding import Embedding
-from .layers import MLP, Layer, Perceptron
-from .module import Module
-from .sequential import Sequential
+from ..support.text import listed
+from .architecture import Builder, NeedsCode, describe, first_difference, from_format_1
+from .fitted import Fitted, fitted_of, remember
+from .looking import Snapshot
+from .module import set_training
+from .plain import as_module
+from .state import StateDict, buffers_of
 
-FORMAT, FORMAT_VERSION = "tinygrad_edu", 1
+FORMAT, FORMAT_VERSION = "tinygrad_edu", 2
 
-Tensors = dict[str, np.ndarray[Any, Any]]
+File: TypeAlias = str | os.PathLike[str]
+
+_BUILD_IT = "Build that model, then call nn.load(path, into=model)"
+_WEIGHTS_ALONE = "model.load_state_dict(safetensors.numpy.load_file(path))"
 
 
-def save(
-    model: Module, path: str | os.PathLike[str], notes: Mapping[str, Any] | None = None
-) -> None:
+def save(model: Any, path: File, notes: Mapping[str, Any] | None = None) -> None:
     """Write `model` to `path`, whole or not at all. `notes` is any JSON to keep with it."""
     from safetensors.numpy import save as to_bytes
 
-    if not isinstance(model, Module):
+    if not hasattr(model, "parameters"):
         raise TypeError(f"save takes the model, then the path; got {type(model).__name__} first")
-    state = dict(model.named_state())
-    metadata = {
-        "format": FORMAT,
-        "format_version": str(FORMAT_VERSION),
-        "architecture": json.dumps(_architecture(model)),
-        "frozen": json.dumps([name for name, v in state.items() if not v.requires_grad]),
-        "notes": json.dumps(dict(notes or {})),
+    module = as_module(model)
+    tensors = module.state_dict()
+    fields = {
+        "architecture": describe(module, tensors),
+        "buffers": sorted(tensors.buffers),
+        "frozen": [name for name, v in module.named_state() if not v.requires_grad],
+        "fitted": asdict(fitted_of(model)),
+        "notes": dict(notes or {}),
     }
-    write_atomically(path, to_bytes(model.state_dict(), metadata))
+    metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION)}
+    metadata |= {key: json.dumps(field) for key, field in fields.items()}
+    write_atomically(path, to_bytes(tensors, metadata))
 
 
-def load(path: str | os.PathLike[str], into: Module | None = None) -> Any:
+def load(path: File, into: Any = None) -> Any:
     """The model saved at `path`, in eval mode. Loading runs no code from the file.
 
-    A model with classes or functions of your own has to be built first, and passed as `into`.
+    A model with functions or undeclared classes of your own is built first, and passed as `into`.
     """
-    metadata, tensors = _read(path)
-    if into is None and metadata["architecture"] is None:
-        raise ValueError(
-            f"{path} holds the weights of a model with its own classes, functions or shared "
-            "parts. Build that model, then call nn.load(path, into=model)"
+    fields, tensors = _read(path)
+    builder = Builder(fields["architecture"], tensors)
+    if into is None:
+        model = _rebuilt(path, builder, fields["frozen"])
+    else:
+        model, before = into, Snapshot(into)
+        try:
+            with _as_damage(path, "is damaged", AttributeError, LookupError, TypeError):
+                _fill(model, builder)
+        except ValueError:
+            before.restore()
+            raise
+    if fields["version"] == 1 and (unsaved := buffers_of(as_module(model))):
+        warnings.warn(
+            f"{path} is of format 1, which kept no plain arrays, so these stay as they were: "
+            f"{listed(unsaved)}. If training moves them, run the model on its data again",
+            stacklevel=2,
         )
-    if into is not None:
-        into.load_state_dict(tensors)
-        return into.eval()
-    try:
-        model = _build(metadata["architecture"], tensors, "")
-        model.load_state_dict(tensors)
-        for name, v in model.named_state():
-            v.requires_grad = name not in metadata["frozen"]
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged: its weights do not fit its architecture") from error
-    return model.eval()
+    remember(model, fields["fitted"])
+    set_training(model, False)
+    return model
 
 
-def load_notes(path: str | os.PathLike[str]) -> dict[str, Any]:
+def load_notes(path: File) -> dict[str, Any]:
     """The `notes` that were saved with a model."""
     return _read(path)[0]["notes"]  # type: ignore[no-any-return]
 
 
-def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Tensors]:
+def _rebuilt(path: File, builder: Builder, frozen: list[str]) -> Any:
+    verdict = f"is damaged, or its model was changed after it was built. {_BUILD_IT}"
+    with _as_damage(path, verdict, AttributeError, KeyError, IndexError, TypeError, ValueError):
+        try:
+            if not builder.architecture:
+                raise NeedsCode("its own classes, functions or shared parts")
+            model = builder.module()
+        except NeedsCode as part:
+            raise _Refusal(f"{path} holds a model with {part}. {_BUILD_IT}") from None
+        _fill(model, builder)
+        for name, v in model.named_state():
+            v.requires_grad = name not in frozen and name not in builder.tensors.buffers
+    return model
+
+
+def _fill(model: Any, builder: Builder) -> None:
+    module = as_module(model)
+    own = describe(module, module.state_dict())
+    if difference := first_difference(builder.architecture, own):
+        raise ValueError(
+            f"the file is for another network: {difference}. To take its weights all the same, "
+            f"call {_WEIGHTS_ALONE}"
+        )
+    builder.restore_attributes(module, own)
+    module.load_state_dict(builder.tensors)
+
+
+class _Refusal(Exception):
+    pass
+
+
+@contextmanager
+def _as_damage(path: File, verdict: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Report the errors that a damaged file can cause as one ValueError."""
+    try:
+        yield
+    except _Refusal as refusal:
+        raise ValueError(str(refusal)) from None
+    except (*kinds, RecursionError) as error:
+        raise ValueError(f"{path} {verdict} ({error})") from error
+
+
+def _read(path: File) -> tuple[dict[str, Any], StateDict]:
     from safetensors import SafetensorError, safe_open
 
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no model file at {path}")
-    try:
+    verdict = "is truncated, damaged or not a safetensors file"
+    with _as_damage(path, verdict, SafetensorError, AttributeError, KeyError, TypeError, ValueError):
         with safe_open(os.fspath(path), framework="numpy") as file:
             header = file.metadata() or {}
-            _check_format(path, header)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        metadata = {key: json.loads(header[key]) for key in ("architecture", "frozen", "notes")}
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(
-            f"{path} is truncated, damaged or not a safetensors file ({error})"
-        ) from error
-    if not isinstance(metadata["notes"], dict):
-        raise ValueError(f"{path} is damaged: its notes are not a JSON object")
-    return metadata, tensors
+            version = _version(path, header)
+            tensors = StateDict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+        fields = {key: json.loads(header[key]) for key in ("architecture", "frozen", "notes")}
+        if version == 1:
+            nested = fields["architecture"]
+            fields["architecture"] = {} if nested is None else from_format_1(nested, tensors)
+            fields["fitted"] = Fitted()
+        else:
+            fields["fitted"] = Fitted(**json.loads(header["fitted"]))
+            tensors.buffers = set(json.loads(header["buffers"]))
+        if not isinstance(fields["notes"], dict):
+            raise TypeError("its notes are not a JSON object")
+    return {**fields, "version": version}, tensors
 
 
-def _check_format(path: str | os.PathLike[str], header: dict[str, str]) -> None:
+def _version(path: File, header: dict[str, str]) -> int:
     if header.get("format") != FORMAT:
-        raise ValueError(
+        raise _Refusal(
             f"{path} was not saved by tinygrad_edu. To use its weights, build the model and call "
-            "model.load_state_dict(safetensors.numpy.load_file(path))"
+            + _WEIGHTS_ALONE
         )
-    if header.get("format_version") != str(FORMAT_VERSION):
-        raise ValueError(
+    if header.get("format_version") not in ("1", str(FORMAT_VERSION)):
+        raise _Refusal(
             f"{path} has format version {header.get('format_version')}, and this tinygrad_edu "
-            f"reads version {FORMAT_VERSION}. Upgrade to a newer tinygrad_edu to open it"
+            f"reads up to version {FORMAT_VERSION}. Upgrade to a newer tinygrad_edu to open it"
         )
-
-
-def _architecture(model: Module) -> Any:
-    """What it takes to rebuild `model`, or None if that needs the user's code. Sizes are left to
-    the tensors, so a file cannot ask for more memory than it fills."""
-    parameters: list[Any] = []
-
-    def describe(part: Any) -> Any:
-        kind = type(part)
-        if kind is str:
-            return part
-        if kind in (MLP, Sequential):
-            return {"kind": kind.__name__, "layers": [describe(step) for step in part.layers]}
-        if kind is Dropout:
-            return {"kind": "Dropout", "p": part.p}
-        if kind not in (Perceptron, Layer, Embedding):
-            raise LookupError
-        parameters.extend(v for v in (part.weight, getattr(part, "bias", None)) if v is not None)
-        if kind is Embedding:
-            return {"kind": "Embedding"}
-        return {"kind": kind.__name__, "activation": describe(part.activation)}
-
-    try:
-        description = describe(model)
-    except LookupError:
-        return None
-    nothing_shared_or_added = [*map(id, parameters)] == [id(v) for _, v in model.named_state()]
-    return description if nothing_shared_or_added else None
-
-
-def _build(description: Any, tensors: Tensors, prefix: str) -> Any:
-    if isinstance(description, str):
-        return description
-    kind = description["kind"]
-    if kind in ("MLP", "Sequential"):
-        steps = enumerate(description["layers"])
-        chain = Sequential([_build(step, tensors, f"{prefix}layers.{i}.") for i, step in steps])
-        if kind == "Sequential":
-            return chain
-        model = MLP(1, [1])
-        model.layers = list(chain)
-        return model
-    if kind == "Dropout":
-        return Dropout(description["p"])
-    weights, bias = tensors[prefix + "weight"], tensors.get(prefix + "bias")
-    if kind == "Embedding":
-        return Embedding(*weights.shape, weights=weights)
-    unit = {"Layer": Layer, "Perceptron": Perceptron}[kind]
-    return unit(*weights.shape[::-1], description["activation"], weights=weights, bias=bias)
+    return int(header["format_version"])

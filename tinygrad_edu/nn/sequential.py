@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 from ..engine.value import as_value
 from .activations import activate, checked, name_of
 from .module import Module
 
 
-class Sequential(Module):
+class Sequential(Module, settings=("layers",)):
     """Runs its steps in order: modules, names of activations, or functions of a Value."""
 
     def __init__(self, *layers: str | Callable[..., Any] | list[Any]) -> None:
         steps: Any = layers[0] if len(layers) == 1 and isinstance(layers[0], list) else layers
         self.layers = [checked(step) for step in steps]
+
+    @classmethod
+    def from_settings(cls, **settings: Any) -> Self:
+        return cls(settings["layers"])
 
     def forward(self, x: Any) -> Any:
         is_pair = False  # whether x is the (outputs, state) of a recurrent layer

@@ -1,0 +1,62 @@
+"""What a model holds, found by walking through its attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.provenance import is_declared
+from ..engine.value import Value
+from ..support import trees
+
+
+def is_weight(thing: Any) -> bool:
+    """Whether `thing` is a Value that training can change."""
+    return isinstance(thing, Value) and thing.requires_grad and is_declared(thing)
+
+
+def is_array(thing: Any) -> bool:
+    return type(thing) is np.ndarray and thing.dtype.kind in "fiub"
+
+
+def attributes(thing: Any) -> trees.Branches:
+    """Opens containers, models, and any other object that holds a Value or an array."""
+    if isinstance(thing, np.ndarray):
+        return enumerate(thing.flat) if thing.dtype.hasobject else None
+    if isinstance(thing, Value | dict) or type(getattr(thing, "__dict__", None)) is not dict:
+        return trees.branches(thing)
+    public = (x for name, x in vars(thing).items() if not name.startswith("_"))
+    if hasattr(type(thing), "parameters") or any(isinstance(x, Value | np.ndarray) for x in public):
+        return vars(thing).items()
+    return trees.branches(thing)
+
+
+class Place(NamedTuple):
+    """Where `thing` is kept: under `key` in `holder`, at a `path` such as "layers.0.weight"."""
+
+    path: str
+    holder: Any
+    key: Any
+    thing: Any
+
+    def put(self, new: Any) -> None:
+        if isinstance(self.holder, tuple):  # its items cannot be replaced
+            self.thing[...] = new
+        elif hasattr(self.holder, "__dict__") and trees.branches(self.holder) is None:
+            vars(self.holder)[self.key] = new
+        else:
+            self.holder[self.key] = new
+
+
+def places(model: Any) -> Iterator[Place]:
+    """The model itself, and then everything inside it."""
+    holders: list[Any] = [None]
+    for path, thing in trees.walk(model, attributes):
+        holders[len(path) + 1 :] = [thing]
+        yield Place(".".join(map(str, path)), holders[-2], path[-1] if path else "", thing)
+
+
+def joined(path: str, name: Any) -> str:
+    return f"{path}.{name}" if path else str(name)
