@@ -79,7 +79,7 @@ def rewritten(**changes):
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: path.write_text("x,y\n1,2\n" * 9), "not a safetensors file"),
         (lambda path: save_file({"w": np.ones(1)}, path), "not saved by tinygrad_edu"),
-        (rewritten(format_version="2"), "version 2.*newer"),
+        (rewritten(format_version="3"), "version 3.*newer"),
         (rewritten(architecture="{"), "damaged"),
         (rewritten(architecture='"relu"'), "damaged"),
         (rewritten(architecture=json.dumps({"kind": "os.system"})), "damaged"),

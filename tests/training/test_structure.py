@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_edu as tg
 from tinygrad_edu import nn
-from tinygrad_edu.training import accuracy, confusion_matrix, structure
+from tinygrad_edu.training import accuracy, confusion_matrix, structure_search
 
 TRAIN, HELD, TEST = (tg.data.circles(90, seed=seed) for seed in range(3))
 
@@ -38,7 +38,7 @@ def test_the_test_set_has_no_say():
 
 def test_shares_make_three_disjoint_sets():
     rows = np.arange(100)[:, None]
-    sets = [set(part.X.ravel()) for part in structure._three_sets(rows, rows, 0.2, 0.1)]
+    sets = [set(part.X.ravel()) for part in structure_search._three_sets(rows, rows, 0.2, 0.1)]
     assert [len(part) for part in sets] == [70, 20, 10]
     assert len(set.union(*sets)) == 100
 

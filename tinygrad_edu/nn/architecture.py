@@ -183,7 +183,8 @@ def _declared_class(source: str, name: str) -> Any:
 
 def from_format_1(part: Any, tensors: StateDict, path: str = "") -> Architecture:
     """Format 1 nested its six kinds of module, and left their sizes to the tensors."""
-    kind, inner = part["kind"], {}
+    kind = part["kind"]
+    inner: Architecture = {}
     settings = {name: x for name, x in part.items() if name != "kind"}
     if "layers" in part:
         steps = {joined(path, f"layers.{i}"): step for i, step in enumerate(part["layers"])}

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ..support.text import listed
 
@@ -14,6 +17,7 @@ class Fitted:
     targets: list[str] | None = None  # and those of the targets
     threshold: float | None = None  # where an output turns from no to yes, if each says one of them
     classes: list[Any] | None = None  # the label that each output stands for, if not its index
+    by_hand: Sequence[float] = ()  # the thresholds of the losses that it has met outside `fit`
 
 
 def _memory(model: Any) -> dict[str, Any]:
@@ -27,6 +31,18 @@ def fitted_of(model: Any) -> Fitted:
 
 def remember(model: Any, fitted: Fitted) -> None:
     _memory(model)["_fitted"] = fitted
+
+
+def note_threshold(model: Any, threshold: float) -> None:
+    fitted = fitted_of(model)
+    if model is not None and threshold not in fitted.by_hand:
+        remember(model, replace(fitted, by_hand=(*fitted.by_hand, threshold)))
+
+
+def no_and_yes(targets: Any) -> tuple[int, int] | None:
+    """The two labels, if the targets are all 0 or 1, or all -1 or +1."""
+    no = -1 if np.min(targets) < 0 else 0
+    return (no, 1) if np.all((targets == no) | (targets == 1)) else None
 
 
 def column_names(table: Any) -> list[str] | None:

@@ -28,7 +28,8 @@ class Snapshot:
         self._keep_logs = keep_logs
         self._kept: dict[int, Any] = {}
         self._undo: list[Callable[[], object]] = []
-        self.add(models)
+        for model in models:
+            self.add(model)
 
     def add(self, model: Any) -> None:
         """Take in whatever of `model` is not in the snapshot yet."""
@@ -87,12 +88,11 @@ def looking_only(*models: Any, evaluating: bool = False, keep_logs: bool = False
 
     With `evaluating`, every module runs in eval mode.
     """
-    snapshot = Snapshot(keep_logs=keep_logs)
+    snapshot = Snapshot(*models, keep_logs=keep_logs)
     with ExitStack() as undo, rewinding_noise(), before_each_module(snapshot.add):
         undo.callback(snapshot.restore)
-        for model in models:
-            snapshot.add(model)
         if evaluating:
             undo.callback(ALL_IN_EVAL_MODE.reset, ALL_IN_EVAL_MODE.set(True))
-            set_training(models, False)
+            for model in models:
+                set_training(model, False)
         yield

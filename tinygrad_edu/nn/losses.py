@@ -17,8 +17,9 @@ from ..engine.provenance import made_by
 from ..engine.saved_inputs import inputs_as_saved
 from ..engine.value import Value, as_value
 from . import loss_ops
-from .fitted import fitted_of, in_order
+from .fitted import fitted_of, in_order, no_and_yes, note_threshold
 from .lost_weights import running_modules
+from .module import Module
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
@@ -26,7 +27,11 @@ Reduction: TypeAlias = Literal["mean", "sum", "none"]
 def mse(prediction: Any, target: Any, reduction: Reduction = "mean") -> Value:
     """Squared error, (prediction - target)². The mean is over all elements."""
     y = as_value(prediction)
-    return _reduced((y - _matched(y, target)) ** 2, reduction)
+    t = _matched(y, target)
+    model = _model_with_one_output(y)
+    if model is not None and t.op is None and (labels := no_and_yes(t.raw)) and np.min(t.raw) < 1:
+        note_threshold(model, sum(labels) / 2)
+    return _reduced((y - t) ** 2, reduction)
 
 
 def cross_entropy(
@@ -70,6 +75,7 @@ def binary_cross_entropy(
     """
     z = _scores(scores, target, "binary_cross_entropy")
     t = _matched(z, target, expected="probabilities")
+    note_threshold(_model_with_one_output(z), 0.5 if probabilities else 0.0)
     if not probabilities:
         _refuse_probabilities(z, "binary_cross_entropy")
     elif (behind := _scores_behind(z, ops.sigmoid)) is not None:
@@ -85,6 +91,7 @@ def binary_cross_entropy(
 def hinge(scores: Any, target: Any, reduction: Reduction = "mean") -> Value:
     """max(0, 1 - t · score), for targets of -1 or +1."""
     z = _scores(scores, target, "hinge")
+    note_threshold(_model_with_one_output(z), 0.0)
     return _reduced((1 - _matched(z, target, expected="signs") * z).relu(), reduction)
 
 
@@ -96,12 +103,24 @@ def _scores(scores: Any, target: Any, loss: str) -> Value:
     is_learned = target.requires_grad and target.op is not None
     if is_learned or target.call not in (None, current_mode().call):
         is_constant = is_learned and not z.requires_grad
-        if is_constant or (z.op is None and not np.any(np.mod(z.raw, 1))):  # or whole, as labels are
+        if is_constant or (
+            z.op is None and not np.any(np.mod(z.raw, 1))
+        ):  # or whole, as labels are
             raise ValueError(
                 f"the arguments are swapped: write {loss}(output, target). Here the first is plain "
                 "data, and the second was computed by a model"
             )
     return z
+
+
+def _model_with_one_output(y: Value) -> Module | None:
+    """The model in training that gave `y`. Its loss tells `accuracy` how to read its output."""
+    while y.call is None and y.inputs and y.op is not None and y.op.kind == "layout":
+        y = y.inputs[0]
+    is_single = (y.ndim < 2 or y.shape[-1] == 1) and not tracing()
+    if is_single and y.requires_grad and y.call is not None and current_mode().call is None:
+        return running_modules(y.call)[-1]
+    return None
 
 
 def _by_name(y: Value, target: Any) -> Any:

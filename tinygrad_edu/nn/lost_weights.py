@@ -48,14 +48,14 @@ def check_assignment(module: Module, name: str, old: Any, new: Any) -> None:
         _changed[id(model)] = model
     # A forward pass may replace a starting state by the next one. Under its own no_grad, it
     # can only mean to edit a weight.
-    if had_weights and (mode.call is None or mode.no_grad_block is not None):
-        if any(_is_result(x) for _, x in trees.walk(new)) or is_array(new):
-            raise ValueError(
-                f"{type(module).__name__}.{name} is a weight, and only a leaf made with Value(...) "
-                f"can be trained and saved in its place. To change its numbers, write `{name}.data "
-                f"= ...`, or `{name} -= ...` under no_grad(). To tie it to another weight by an "
-                f"op, compute it in forward. {NOT_A_WEIGHT}"
-            )
+    is_edit = had_weights and (mode.call is None or mode.no_grad_block is not None)
+    if is_edit and (is_array(new) or any(_is_result(x) for _, x in trees.walk(new))):
+        raise ValueError(
+            f"{type(module).__name__}.{name} is a weight, and only a leaf made with Value(...) can "
+            f"be trained and saved in its place. To change its numbers, write `{name}.data = ...`, "
+            f"or `{name} -= ...` under no_grad(). To tie it to another weight by an op, compute it "
+            f"in forward. {NOT_A_WEIGHT}"
+        )
 
 
 def _parts(thing: Any) -> list[Any]:

@@ -29,7 +29,7 @@ def attributes(thing: Any) -> trees.Branches:
         return trees.branches(thing)
     public = (x for name, x in vars(thing).items() if not name.startswith("_"))
     if hasattr(type(thing), "parameters") or any(isinstance(x, Value | np.ndarray) for x in public):
-        return vars(thing).items()
+        return list(vars(thing).items())
     return trees.branches(thing)
 
 

@@ -58,9 +58,9 @@ def load(path: File, into: Any = None) -> Any:
     if into is None:
         model = _rebuilt(path, builder, fields["frozen"])
     else:
-        model, before = into, Snapshot(into)
+        model, before = into, Snapshot(as_module(into))
         try:
-            with _as_damage(path, "is damaged", AttributeError, LookupError, TypeError):
+            with _explained(path, "is for another network"):
                 _fill(model, builder)
         except ValueError:
             before.restore()
@@ -82,8 +82,8 @@ def load_notes(path: File) -> dict[str, Any]:
 
 
 def _rebuilt(path: File, builder: Builder, frozen: list[str]) -> Any:
-    verdict = f"is damaged, or its model was changed after it was built. {_BUILD_IT}"
-    with _as_damage(path, verdict, AttributeError, KeyError, IndexError, TypeError, ValueError):
+    verdict = "is damaged, or its model was changed after it was built, and needs into=model"
+    with _explained(path, verdict):
         try:
             if not builder.architecture:
                 raise NeedsCode("its own classes, functions or shared parts")
@@ -100,36 +100,33 @@ def _fill(model: Any, builder: Builder) -> None:
     module = as_module(model)
     own = describe(module, module.state_dict())
     if difference := first_difference(builder.architecture, own):
-        raise ValueError(
-            f"the file is for another network: {difference}. To take its weights all the same, "
-            f"call {_WEIGHTS_ALONE}"
-        )
+        raise ValueError(f"{difference}. To take the weights all the same, call {_WEIGHTS_ALONE}")
     builder.restore_attributes(module, own)
     module.load_state_dict(builder.tensors)
 
 
 class _Refusal(Exception):
-    pass
+    """A reason not to open a file, which needs no more words."""
 
 
 @contextmanager
-def _as_damage(path: File, verdict: str, *kinds: type[Exception]) -> Iterator[None]:
-    """Report the errors that a damaged file can cause as one ValueError."""
+def _explained(path: File, verdict: str) -> Iterator[None]:
+    """Report any error in this block as a ValueError that names the file."""
     try:
         yield
     except _Refusal as refusal:
         raise ValueError(str(refusal)) from None
-    except (*kinds, RecursionError) as error:
-        raise ValueError(f"{path} {verdict} ({error})") from error
+    except Exception as error:  # a damaged file can cause any kind
+        raise ValueError(f"{path} {verdict}: {error}") from error
 
 
 def _read(path: File) -> tuple[dict[str, Any], StateDict]:
-    from safetensors import SafetensorError, safe_open
+    from safetensors import safe_open
 
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no model file at {path}")
     verdict = "is truncated, damaged or not a safetensors file"
-    with _as_damage(path, verdict, SafetensorError, AttributeError, KeyError, TypeError, ValueError):
+    with _explained(path, verdict):
         with safe_open(os.fspath(path), framework="numpy") as file:
             header = file.metadata() or {}
             version = _version(path, header)

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..data.dataset import hold_out
 from ..engine.conversion import holds_values
 from ..engine.value import as_value
+from ..nn.fitted import Fitted, column_names, fitted_of, in_order
+from ..support.text import listed
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -72,33 +75,45 @@ def as_examples(X: Any, y: Any, role: str = "") -> Examples:
     return examples
 
 
-def with_validation(X: Any, y: Any, validation: Any) -> tuple[Examples, Examples | None]:
+def examples_for(model: Any, X: Any, y: Any) -> Examples:
+    """The examples as `model` knows them from its training: columns by name, classes by index."""
+    fitted = fitted_of(model)
+    if fitted.classes is not None and np.size(y) == len(y):
+        index = {label: i for i, label in enumerate(fitted.classes)}
+        labels = np.ravel(y).tolist()
+        if unknown := [label for label in labels if label not in index]:
+            raise ValueError(f"y holds {unknown[0]!r}, but the classes are {listed(index)}")
+        y = [index[label] for label in labels]
+    return as_examples(in_order(X, fitted.columns), in_order(y, fitted.targets, "y"))
+
+
+def names_of(model: Any, X: Any, y: Any) -> Fitted:
+    """What `model` is to remember of these examples. Columns keep the order that it first met."""
+    known = fitted_of(model)
+    columns, targets = known.columns or column_names(X), known.targets or column_names(y)
+    # A single target has no order, so its name does not matter.
+    return Fitted(columns, targets if len(targets or ()) > 1 else None, classes=known.classes)
+
+
+def with_validation(
+    examples: Examples, validation: Any, names: Fitted, by_class: bool
+) -> tuple[Examples, Examples | None]:
     """The examples to train on, and those to validate on: a given pair, or a share held out."""
-    examples = as_examples(X, y)
     if validation is None:
         return examples, None
     if isinstance(validation, Real):
-        held = held_out_rows(len(examples.X), float(validation))
-        return examples.rows(~held), examples.rows(held)
-    return examples, like_training(validation, X, examples, "validation")
+        return split(examples, float(validation), by_class)
+    return examples, like_training(validation, names, examples, "validation")
 
 
-def like_training(pair: Any, X: Any, training: Examples, role: str) -> Examples:
-    """A further (X, y) pair, with its columns matched to those of the training examples `X`."""
+def like_training(pair: Any, names: Fitted, training: Examples, role: str) -> Examples:
+    """A further (X, y) pair, with its columns matched to the `names` of the training examples."""
     if hasattr(pair, "X") and hasattr(pair, "y"):
         pair = pair.X, pair.y
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"{role} must be a pair (X, y), not {pair!r:.60}")
-    other_X, other_y = pair
-    if hasattr(X, "columns") and hasattr(other_X, "columns"):
-        if unmatched := set(X.columns) ^ set(other_X.columns):
-            raise ValueError(
-                f"X and {role} X must have the same columns, but only one of them has "
-                f"{sorted(unmatched, key=str)[:5]}"
-            )
-        if list(X.columns) != list(other_X.columns):
-            other_X = other_X[list(X.columns)]
-    other = as_examples(other_X, other_y, f"{role} ")
+    X = in_order(pair[0], names.columns, f"{role} X")
+    other = as_examples(X, in_order(pair[1], names.targets, f"{role} y"), f"{role} ")
     if other.X.shape[1:] != training.X.shape[1:]:
         raise ValueError(
             f"a row of X has shape {training.X.shape[1:]}, "
@@ -107,14 +122,23 @@ def like_training(pair: Any, X: Any, training: Examples, role: str) -> Examples:
     return other
 
 
-def held_out_rows(n: int, share: float) -> Array:
-    """A mask of random rows. It is the same in every call, so that training a model further
-    never validates it on rows that it has already learned."""
-    if not 0 < share < 1:
-        raise ValueError(
-            f"a share to hold out must lie between 0 and 1, as 0.2 does, not {share:g}"
-        )
-    count = max(1, round(share * n))
-    if count >= n:
+def split(examples: Examples, share: float, by_class: bool = False) -> tuple[Examples, Examples]:
+    """The rest, and the `share` that is held out, each in its order. The rows are the same in
+    every call, so that further training never validates on rows that the model has learned."""
+    n, classes = len(examples.X), None
+    if 0 < share < 1 and round(share * n) >= n:
         raise ValueError(f"holding out {share:g} of {n} example(s) leaves none to train on")
-    return np.random.default_rng(0).permutation(n) < count
+    if by_class:
+        y = examples.y
+        is_one_hot = y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()
+        labels = y.argmax(axis=1) if is_one_hot else y.ravel()
+        # Each class keeps a row to train on, which must leave enough to hold out.
+        if len(labels) == n and not np.mod(labels, 1).any():
+            classes = labels if n - len(np.unique(labels)) > share * n else None
+    rest, held = hold_out(n, share, classes=classes)
+    return examples.rows(np.sort(rest)), examples.rows(np.sort(held))
+
+
+def sample_rows(n: int, most: int) -> Array:
+    """The numbers of up to `most` of `n` rows, in order, and the same in every call."""
+    return np.arange(n) if n <= most else np.sort(hold_out(n, most / n)[1])

@@ -1,4 +1,4 @@
-"""When the loss turns nan or inf: run the epoch again slowly, to catch the cause in the act."""
+"""When the loss turns nan or inf: run the epoch again slowly, to find the cause."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..engine.value import Value
 from ..support.text import number
 from .data_checks import Examples
 from .history import History
-from .scoring import CHUNK, chunks, evaluating
+from .scoring import chunk_size, chunks, evaluating
 from .trainer import Trainer
 
 _HUGE = 1e6  # no weight or input of a healthy network comes near this
@@ -43,7 +43,7 @@ def diagnosed(
             return f"An update overflowed the weights.\n{_lower_the_rate(trainer)}", None
     if validation is not None:
         with evaluating(trainer.model):
-            for batch in map(validation.rows, chunks(len(validation.X), CHUNK)):
+            for batch in map(validation.rows, chunks(len(validation.X), chunk_size(validation.X))):
                 if not _is_finite(loss := trainer.objective(*batch), []):
                     origin = find_nan(loss)
                     return "On the validation set: " + _with_advice(origin, trainer, batch), origin
@@ -57,7 +57,7 @@ def _is_finite(loss: Value, parameters: list[Value]) -> bool:
 
 def _with_advice(origin: NanOrigin | None, trainer: Trainer, batch: Examples) -> str:
     lines = [str(origin)] if origin else []
-    weight = max(float(np.abs(p.raw).max()) for p in trainer.optimizer.parameters)
+    weight = max(float(np.abs(p.raw).max()) for p in trainer.trained())
     if weight > _HUGE:
         lines.append(f"The weights had grown to {number(weight, 2)}. {_lower_the_rate(trainer)}")
     for name, numbers in zip("Xy", batch, strict=True):

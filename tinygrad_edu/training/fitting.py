@@ -13,14 +13,18 @@ from .. import nn
 from ..analysis.flow import GradientFlow, gradient_flow
 from ..compiler import is_library_code
 from ..nn.activations import Seed
+from ..nn.clipping import GradientNotFinite
+from ..nn.dropout import SEEDED_NOISE
+from ..nn.looking import looking_only
 from ..nn.threads import threads_for
 from ..support.arguments import whole_size
-from .data_checks import Array, Examples, held_out_rows, with_validation
+from .data_checks import Examples, examples_for, names_of, sample_rows, with_validation
 from .divergence import TrainingDiverged, diagnosed
 from .history import History
 from .progress import progress_bar
 from .schedules import Schedule, rate_at
-from .scoring import Loss, Model, chunks, evaluating, validate
+from .scoring import Loss, Model, is_for_classes, validate
+from .setup_checks import refusing_new_weights
 from .trainer import Checkpoint, Trainer
 
 _FLOW_EXAMPLES = 256
@@ -66,48 +70,44 @@ def fit(
     Ctrl-C puts the best weights back. A loss of nan or inf raises `TrainingDiverged` and leaves
     finite weights. Both exceptions carry `.history`.
     """
-    trainer = Trainer(model, loss, optimizer)
-    training, held_out = with_validation(X, y, validation)
+    trainer, names = Trainer(model, loss, optimizer), names_of(model, X, y)
+    examples = examples_for(model, X, y)
+    training, held_out = with_validation(examples, validation, names, is_for_classes(loss))
     n = len(training.X)
     size = n if batch_size is None else min(whole_size(batch_size, "batch_size"), n)
     _check_settings(epochs, patience, watch, tolerance, schedule, held_out)
 
     rng = np.random.default_rng(seed)
-    if seed is not None:
-        trainer.seed_dropout(rng)
     history = History(compiled=compile and is_library_code(model, loss, trainer.optimizer))
-    step: Callable[[Any, Any], float] = trainer.step
-    if history.compiled:  # `on_epoch` may change the model, which a pure step would not see
-        step = trainer.compiled_step(training.rows(slice(size)), pure=on_epoch is None)
     own_rate = trainer.optimizer.lr
-    latest = best = before_best = trainer.checkpoint(0)
+    latest = best = before_best = trainer.begin(
+        training, size, names, None if seed is None else rng
+    )
     bar, until_the_end = progress_bar(epochs * n, progress), ExitStack()
     try:
         weights = sum(p.size for p in trainer.optimizer.parameters)
         until_the_end.enter_context(threads_for(size * weights))
-        trainer.set_training(True)
+        until_the_end.callback(SEEDED_NOISE.reset, SEEDED_NOISE.set(trainer.noise))
+        # `on_epoch` may change the model, which a pure step would not see.
+        step = trainer.compiled_step(pure=on_epoch is None) if history.compiled else trainer.step
         for epoch in range(1, epochs + 1):
             bar.set_description_str(f"epoch {epoch}/{epochs}", refresh=False)
             if schedule is not None:
                 trainer.optimizer.lr = rate_at(schedule, epoch - 1)
-            flow = [_gradient_flow(trainer, training)] if record_flow else []
+            flow = [_gradient_flow(trainer)] if record_flow else []
             order = rng.permutation(n) if shuffle and size < n else None
 
-            total = 0.0
-            for batch_X, batch_y in _batches(training, size, order):
-                total += len(batch_X) * step(batch_X, batch_y)  # the last batch may be short
-                if not math.isfinite(total):
-                    break
-                bar.update(len(batch_X))
+            total = _summed_loss(step, trainer.batches(order), bar)
 
             held_loss, held_accuracy = 0.0, None
-            if held_out is not None:
+            if held_out is not None and math.isfinite(total):
                 held_loss, held_accuracy = validate(
                     model, loss, held_out, size, need_accuracy=watch == "accuracy"
                 )
             if not (math.isfinite(total + held_loss) and trainer.weights_are_finite()):
                 trainer.restore(latest)
-                _give_up(trainer, history, _batches(training, size, order), held_out, before_best)
+                trainer.set_training(True)
+                _give_up(trainer, history, trainer.batches(order), held_out, before_best)
 
             history.loss.append(total / n)
             history.lr.append(trainer.optimizer.lr)
@@ -121,8 +121,10 @@ def fit(
             if not bar.disable:
                 bar.set_postfix_str(history.figures(epoch), refresh=False)
             if on_epoch is not None:
-                with evaluating(model):
+                trainer.set_training(False)
+                with refusing_new_weights(trainer):
                     on_epoch(history)
+                trainer.set_training(True)
 
             if patience is not None and epoch - best.epoch >= patience:
                 history.stopped = "patience"
@@ -175,9 +177,18 @@ def _check_settings(
         )
 
 
-def _batches(examples: Examples, size: int, order: Array | None) -> Iterator[Examples]:
-    for rows in chunks(len(examples.X), size):
-        yield examples.rows(rows if order is None else order[rows])
+def _summed_loss(step: Callable[[Any, Any], float], batches: Iterator[Examples], bar: Any) -> float:
+    """Take a step on each batch, until the loss or a gradient is no longer finite."""
+    total = 0.0
+    for X, y in batches:
+        try:
+            total += len(X) * step(X, y)  # the last batch may be short
+        except GradientNotFinite:
+            return math.nan
+        if not math.isfinite(total):
+            break
+        bar.update(len(X))
+    return total
 
 
 def _badness(history: History, epoch: int, watch: str) -> tuple[float, float]:
@@ -186,15 +197,13 @@ def _badness(history: History, epoch: int, watch: str) -> tuple[float, float]:
     return -history.validation_accuracy[epoch - 1] if watch == "accuracy" else 0.0, loss
 
 
-def _gradient_flow(trainer: Trainer, examples: Examples) -> GradientFlow:
+def _gradient_flow(trainer: Trainer) -> GradientFlow:
     """On the same examples every time, so that what changes is the network."""
-    n, model = len(examples.X), trainer.model
-    if not isinstance(model, nn.Module):
+    if trainer.module is None:
         raise TypeError("record_flow follows the gradient through layers, so it needs an nn.Module")
-    if n > _FLOW_EXAMPLES:
-        examples = examples.rows(held_out_rows(n, _FLOW_EXAMPLES / n))
-    with evaluating(model):
-        return gradient_flow(trainer.objective(*examples), model)
+    examples = trainer.examples.rows(sample_rows(len(trainer.examples.X), _FLOW_EXAMPLES))
+    with looking_only(trainer.model):
+        return gradient_flow(trainer.objective(*examples), trainer.module)
 
 
 def _go_back(trainer: Trainer, history: History, checkpoint: Checkpoint) -> None:
@@ -215,7 +224,7 @@ def _give_up(
     validation: Examples | None,
     sound: Checkpoint,
 ) -> NoReturn:
-    """`sound` is from before the best epoch, as that epoch may have ended in the first leap."""
+    """`sound` is from before the best epoch, which may hold the start of the divergence."""
     try:
         cause, origin = diagnosed(trainer, batches, validation)
     finally:

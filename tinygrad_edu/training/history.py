@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..analysis.flow import GradientFlow
-from ..support.text import number
+from ..support.text import counted, number
 
 Stop = Literal["epochs", "patience", "tolerance", "interrupted", "diverged"]
 
@@ -50,7 +50,7 @@ class History:
         return ", ".join(parts)
 
     def __repr__(self) -> str:
-        parts = [f"{self.epochs:,} epoch{'s' * (self.epochs != 1)}", _WHY[self.stopped]]
+        parts = [counted(self.epochs, "epoch"), _WHY[self.stopped]]
         if self.kept_epoch:
             kept = f"kept epoch {self.kept_epoch}: " * (self.kept_epoch != self.epochs)
             parts.append(kept + self.figures(self.kept_epoch))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..engine.functions import stack
 from ..engine.ops.layout import whole_numbers
 from ..engine.value import Value
 from ..nn.activations import Seed
+from ..nn.fitted import Fitted, column_names, fitted_of, remember
 from ..nn.layers import as_input
 from .data_checks import Array, as_array
 from .fitting import fit
@@ -48,7 +50,9 @@ class OneVersusAll(nn.Module):
         """A copy as one layer with the same outputs, which `nn.load` can rebuild."""
         weights = np.array([unit.weight.raw for unit in self.perceptrons])
         bias = [0.0 if unit.bias is None else unit.bias.raw for unit in self.perceptrons]
-        return nn.Layer(weights.shape[1], len(weights), "identity", weights=weights, bias=bias)
+        layer = nn.Layer(weights.shape[1], len(weights), "identity", weights=weights, bias=bias)
+        remember(layer, fitted_of(self))
+        return layer
 
     def __repr__(self) -> str:
         return f"OneVersusAll({len(self.classes)} × {self.perceptrons[0]!r})"
@@ -71,6 +75,7 @@ def one_versus_all(
     """
     if activation not in ("step", "sigmoid"):
         raise ValueError(f'activation is "step" or "sigmoid", not {activation!r}')
+    columns = column_names(X)
     X, labels = as_array(X, "X"), _labels(y)
     if X.ndim != 2:
         raise ValueError(f"X needs the shape (examples, inputs), not {X.shape}")
@@ -79,6 +84,8 @@ def one_versus_all(
         raise ValueError("y has only one class, so there is nothing to tell it from")
     units = [nn.Perceptron(X.shape[1], activation, init="zeros") for _ in classes]
     model = OneVersusAll(units, classes)
+    targets = column_names(y) if np.size(y) > len(labels) else None  # the names of one-hot columns
+    remember(model, Fitted(columns, targets, classes=classes.tolist()))
     with progress_bar(len(classes), progress) as bar:
         for unit, label in zip(units, classes, strict=True):
             if activation == "step":
@@ -104,6 +111,7 @@ def one_versus_all(
                     seed=rng,
                     progress=False,
                 )
+            remember(unit, replace(fitted_of(unit), columns=columns))
             model.histories.append(history)
             bar.update()
     return model

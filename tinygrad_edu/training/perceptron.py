@@ -12,9 +12,10 @@ from .. import nn
 from ..engine.provenance import is_declared
 from ..engine.storage import overwrite
 from ..nn.activations import Seed, name_of
+from ..nn.fitted import remember
 from ..support.arguments import whole_size
 from ..support.text import html_table, number, plain_table
-from .data_checks import Array, Examples, as_examples
+from .data_checks import Array, Examples, examples_for, names_of
 from .scoring import right_classes
 
 _MOST_RECORDED = 1000
@@ -86,10 +87,12 @@ def train_perceptron(
     line separates the classes, the weights wander for ever; `pocket=True` then keeps those that
     had the fewest examples wrong at the end of an epoch.
     """
-    X, y = examples = as_examples(X, y)
+    names = names_of(perceptron, X, y)
+    X, y = examples = examples_for(perceptron, X, y)
     _check(perceptron, X, lr)
     whole_size(epochs, "epochs")
     X, targets = X.astype(perceptron.weight.dtype, copy=False), right_classes(X[:, 0], y)
+    remember(perceptron, names)
     weight = np.array(perceptron.weight.raw)
     bias = 0.0 if perceptron.bias is None else float(perceptron.bias.raw)
     history = PerceptronHistory(examples, (weight, bias), (weight, bias))

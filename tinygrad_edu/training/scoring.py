@@ -2,51 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import nn
-from ..engine import ops
 from ..engine.no_grad import no_grad
 from ..engine.provenance import made_by
 from ..engine.value import Value, as_value
+from ..nn.fitted import fitted_of, in_order, no_and_yes
+from ..nn.looking import looking_only
 from ..nn.loss_ops import class_indices
-from .data_checks import Array, Examples, as_array, as_examples
+from .data_checks import Array, Examples, as_array, examples_for
 
 Model: TypeAlias = Callable[[Any], Any]
 Loss: TypeAlias = Callable[[Any, Any], Value]
 
-CHUNK = 1024  # examples at a time, so that memory does not grow with the data
-
-
-@contextmanager
-def evaluating(model: Model) -> Iterator[None]:
-    """Switch dropout off for a while."""
-    modules = model.named_modules() if isinstance(model, nn.Module) else []
-    in_training = [module for _, module in modules if module.training]
-    for module in in_training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in in_training:
-            module.training = True
+# At most so many examples, and so many of their numbers, at a time, so that memory stays small.
+CHUNK, _NUMBERS_IN_CHUNK = 1024, 2**16
 
 
 def chunks(n: int, size: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, n, size)]
 
 
+def chunk_size(X: Array) -> int:
+    return int(np.clip(_NUMBERS_IN_CHUNK // X[0].size, 1, CHUNK))
+
+
+def evaluating(model: Model) -> AbstractContextManager[None]:
+    """A block in which every module is in eval mode, and after which its state is as before."""
+    return looking_only(model, evaluating=True, keep_logs=True)
+
+
 def predict(model: Model, X: Any) -> Array:
-    """The model's outputs for the rows of `X` as a plain array, with dropout off."""
-    X = as_array(X, "X")
+    """The model's outputs for the rows of `X` as a plain array, in eval mode."""
+    X = as_array(in_order(X, fitted_of(model).columns), "X")
+    size = chunk_size(X)
     with evaluating(model), no_grad():
-        outputs = [as_value(model(X[rows])).raw for rows in chunks(len(X), CHUNK)]
-    if np.shape(outputs[0])[:1] != (min(len(X), CHUNK),):
+        outputs = [_output(model(X[rows])).raw for rows in chunks(len(X), size)]
+    if np.shape(outputs[0])[:1] != (min(len(X), size),):
         raise ValueError(
             f"X must have a row for each example, but the model turned its shape {X.shape} into "
             f"{np.shape(outputs[0])}. For one example, pass [x]"
@@ -54,35 +52,62 @@ def predict(model: Model, X: Any) -> Array:
     return np.concatenate(outputs)
 
 
-def accuracy(model: Model, X: Any, y: Any, *, threshold: float | None = None) -> float:
-    """The share of examples whose class the model gets right.
+def _output(result: Any) -> Value:
+    if isinstance(result, tuple):
+        raise TypeError(
+            "the model gives several results, as a recurrent layer's (outputs, state). "
+            "Pass one that gives just the output, such as `lambda x: model(x)[0]`"
+        )
+    return as_value(result)
 
-    Of several outputs the largest wins. A single output says yes above `threshold`, which is
-    0 for a score and 0.5 for an output that stands for 0 or 1.
+
+def accuracy(model: Model, X: Any, y: Any, *, threshold: float | None = None) -> float:
+    """The share of examples, or of the steps of sequences, whose class the model gets right.
+
+    Of several outputs the largest wins. A single output says yes above `threshold`, which by
+    default comes from the model's last activation, or from the loss that it was trained with.
     """
-    chosen, right, _ = _classified(model, X, y, threshold)
-    return float(np.mean(chosen == right))
+    X, y = examples_for(model, X, y)
+    return share_right(model, X, y, _finite_outputs(model, X), threshold)
 
 
 def confusion_matrix(model: Model, X: Any, y: Any, *, threshold: float | None = None) -> Array:
     """`counts[i, j]` is how many examples of class `i` the model puts in class `j`."""
-    chosen, right, n = _classified(model, X, y, threshold)
+    X, y = examples_for(model, X, y)
+    outputs = _finite_outputs(model, X)
+    if _is_multilabel(model, outputs):
+        raise ValueError("each output of this model is a yes or no of its own, so it has no matrix")
+    right, n = right_classes(outputs, y), 2 if is_single(outputs) else outputs.shape[-1]
+    chosen = chosen_classes(outputs, threshold_for(model, X, y, outputs, threshold))
     return np.bincount((right * n + chosen).ravel(), minlength=n * n).reshape(n, n)
 
 
-def _classified(model: Model, X: Any, y: Any, threshold: float | None) -> tuple[Array, Array, int]:
-    X, y = as_examples(X, y)
+def share_right(
+    model: Model, X: Array, y: Array, outputs: Array, threshold: float | None = None
+) -> float:
+    """The one definition of accuracy, given the `outputs` of `model` for `X`."""
+    groups = 1
+    if _is_multilabel(model, outputs):  # then an example is right if all its answers are
+        groups, outputs, y = outputs.shape[-1], outputs[..., None], y[..., None]
+    right = right_classes(outputs, y)
+    chosen = chosen_classes(outputs, threshold_for(model, X, y, outputs, threshold))
+    return float((chosen == right).reshape(-1, groups).all(axis=1).mean())
+
+
+def _finite_outputs(model: Model, X: Array) -> Array:
     outputs = predict(model, X)
     if not np.isfinite(outputs.max()):
         raise ValueError("the model's outputs hold nan or inf, so they name no class")
-    if threshold is None:
-        threshold = threshold_for(model, X, y, outputs)
-    n_classes = 2 if is_single(outputs) else outputs.shape[-1]
-    return chosen_classes(outputs, threshold), right_classes(outputs, y), n_classes
+    return outputs
 
 
 def is_single(outputs: Array) -> bool:
-    return outputs.size == len(outputs)
+    """Whether there is one output for each example, or for each step of it."""
+    return outputs.ndim == 1 or outputs.shape[-1] == 1
+
+
+def _is_multilabel(model: Model, outputs: Array) -> bool:
+    return not is_single(outputs) and fitted_of(model).threshold is not None
 
 
 def chosen_classes(outputs: Array, threshold: float) -> Array:
@@ -94,33 +119,64 @@ def chosen_classes(outputs: Array, threshold: float) -> Array:
 def right_classes(outputs: Array, y: Array) -> Array:
     """The targets as class indices, from indices, one-hot rows, 0 and 1, or -1 and +1."""
     if is_single(outputs):
-        labels = set(np.unique(y).tolist())
-        if y.size != outputs.size or not (labels <= {0, 1} or labels <= {-1, 1}):
+        if y.squeeze().shape != outputs.squeeze().shape or no_and_yes(y) is None:
             raise ValueError(
                 "one output tells two classes apart, so each target must be one label: "
                 "0 or 1, or else -1 or +1"
             )
         return (y.ravel() > 0).astype(np.intp)
     if y.shape == outputs.shape:
-        if ((y == y.max(axis=-1, keepdims=True)).sum(axis=-1) > 1).any():
+        if not names_one_class(y):
             raise ValueError("a row of targets must single out one class, as [0, 1, 0] does")
         return y.argmax(axis=-1)  # type: ignore[no-any-return]
     if y.shape not in (outputs.shape[:-1], (*outputs.shape[:-1], 1)):
-        raise ValueError(f"targets of shape {y.shape} do not fit outputs of shape {outputs.shape}")
+        raise ValueError(
+            f"targets of shape {y.shape} do not fit outputs of shape {outputs.shape}, "
+            "whose last axis holds the classes"
+        )
     return np.asarray(class_indices(y, outputs.shape[-1])).reshape(outputs.shape[:-1])
 
 
-def threshold_for(model: Model, X: Array, y: Array, outputs: Array) -> float:
+def names_one_class(rows: Array) -> bool:
+    return bool(((rows == rows.max(axis=-1, keepdims=True)).sum(axis=-1) == 1).all())
+
+
+def threshold_for(model: Model, X: Array, y: Array, outputs: Array, given: float | None) -> float:
     """Where a single output turns from no to yes."""
-    if not is_single(outputs) or y.size != outputs.size or y.min() < 0:
-        return 0.0
+    if given is not None or not is_single(outputs):
+        return given or 0.0
     with evaluating(model), no_grad():
-        if made_by(as_value(model(X[:1]))) in (ops.sigmoid, ops.step):
-            return 0.5
-    # Squared error draws the output itself to 0 and 1; cross-entropy draws its sigmoid there.
-    z, t = outputs.ravel().astype(float), y.ravel()
-    with np.errstate(over="ignore"):
-        return 0.5 if np.mean((z - t) ** 2) < np.mean((ops.sigmoid(z) - t) ** 2) else 0.0
+        op = made_by(as_value(model(X[:2])))
+    fitted = fitted_of(model)
+    known = [
+        None if op is None else op.threshold,
+        0.5 if outputs.dtype == bool else None,
+        fitted.threshold,
+        fitted.by_hand[0] if len(fitted.by_hand) == 1 else None,
+        0.0 if y.min() < 0 and not fitted.by_hand else None,  # -1 and +1 stand for a sign
+    ]
+    if (threshold := next((x for x in known if x is not None), None)) is None:
+        raise ValueError(
+            "nothing tells where this model's one output turns from no to yes. Pass threshold=0 "
+            "if it is a score, as for binary_cross_entropy, or threshold=0.5 if it is meant to be "
+            "0 or 1 itself, as for mse"
+        )
+    return float(threshold)
+
+
+def threshold_of_loss(loss: Loss, y: Array, output: Value, batch_y: Array) -> float | None:
+    """If each output is a yes or no: the output that `loss` finds as wrong for one as the other."""
+    labels, is_one_of_several = no_and_yes(y), not is_single(np.empty(output.shape, bool))
+    if labels is None or batch_y.size != output.size or (is_one_of_several and names_one_class(y)):
+        return None
+    balanced = []
+    for threshold in (0.0, 0.5):
+        with suppress(Exception), no_grad():  # a loss may refuse these numbers
+            out = as_value(np.full(output.shape, threshold, output.dtype))
+            targets = [np.full_like(batch_y, label) for label in labels]
+            as_no, as_yes = (loss(out, target).item() for target in targets)
+            balanced += [threshold] if np.isclose(as_no, as_yes) else []
+    return balanced[0] if len(balanced) == 1 else None
 
 
 def base_loss(loss: Loss) -> tuple[Any, dict[str, Any]]:
@@ -128,31 +184,30 @@ def base_loss(loss: Loss) -> tuple[Any, dict[str, Any]]:
     return (loss.func, loss.keywords) if isinstance(loss, partial) else (loss, {})
 
 
+def is_for_classes(loss: Loss) -> bool:
+    return base_loss(loss)[0] in (nn.cross_entropy, nn.binary_cross_entropy, nn.hinge)
+
+
 def validate(
     model: Model, loss: Loss, examples: Examples, batch_size: int, need_accuracy: bool = False
 ) -> tuple[float, float | None]:
     """The mean loss, and the accuracy if the loss is one for classes or it is asked for."""
     function, settings = base_loss(loss)
-    for_classes = function in (nn.cross_entropy, nn.binary_cross_entropy, nn.hinge)
+    for_classes = is_for_classes(loss)
     # Any other loss may be a sum, which only compares with training in batches of the same size.
     is_mean = (for_classes or function is nn.mse) and settings.get("reduction", "mean") == "mean"
     total, parts = 0.0, []
     with evaluating(model):
-        for rows in chunks(len(examples.X), CHUNK if is_mean else batch_size):
+        for rows in chunks(len(examples.X), chunk_size(examples.X) if is_mean else batch_size):
             X, y = examples.rows(rows)
             # With a graph, a loss on saturated probabilities can go back to the exact scores.
             out = model(X)
             total += len(X) * loss(out, y).item()
             if for_classes or need_accuracy:
-                parts.append(as_value(out).raw)
+                parts.append(_output(out).raw)
     mean = total / len(examples.X)
-    if not parts or not np.isfinite(mean):
-        return mean, None
-    outputs = np.concatenate(parts)
-    if function in (nn.binary_cross_entropy, nn.hinge):  # each output is its own yes or no
-        yes = outputs > (0.5 if settings.get("probabilities") else 0.0)
-        return mean, float(np.mean(yes == (examples.y.reshape(yes.shape) > 0.5)))
-    chosen = chosen_classes(outputs, threshold_for(model, *examples, outputs))
-    if function is nn.cross_entropy and examples.y.shape == outputs.shape:  # rows may be soft
-        return mean, float(np.mean(chosen == examples.y.argmax(axis=-1)))
-    return mean, float(np.mean(chosen == right_classes(outputs, examples.y)))
+    if parts and np.isfinite(mean):
+        # Targets such as [0.5, 0.5] have a loss, but name no class.
+        with suppress(*() if need_accuracy else [ValueError]):
+            return mean, share_right(model, *examples, np.concatenate(parts))
+    return mean, None

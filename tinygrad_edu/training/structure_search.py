@@ -14,14 +14,15 @@ import numpy as np
 from .. import nn
 from ..engine.ops.layout import whole_numbers
 from ..nn.activations import Activation, Seed
+from ..nn.fitted import remember
 from ..support.arguments import whole_size
 from ..support.text import html_table, number, plain_table
-from .data_checks import Examples, as_examples, held_out_rows, like_training
+from .data_checks import Examples, as_examples, like_training, names_of, split
 from .divergence import TrainingDiverged
 from .fitting import fit
 from .history import History
 from .progress import progress_bar
-from .scoring import CHUNK, Loss, base_loss, validate
+from .scoring import CHUNK, Loss, base_loss, is_for_classes, validate
 
 _REPEATS_ALLOWED = 0.1  # real tables repeat a few rows; a larger share is a mistake in the split
 
@@ -125,7 +126,7 @@ def choose_structure(
     Classes are judged by accuracy and numbers by loss. Other options go to `fit`, with a
     `patience` of 10 unless given. Ctrl-C carries the choice so far, as `.choice`.
     """
-    training, held_out, unseen = _three_sets(X, y, validation, test)
+    training, held_out, unseen = _three_sets(X, y, validation, test, is_for_classes(loss))
     layouts = _layouts(hidden, training, _n_outputs(loss, training, held_out))
     if optimizer is not None and not callable(optimizer):
         raise TypeError(
@@ -144,6 +145,7 @@ def choose_structure(
         for sizes, (start, own_seed) in product(layouts, enumerate(seeds, 1)):
             bar.set_description_str(f"{'-'.join(map(str, sizes))}, start {start}")
             model = nn.MLP(sizes[0], sizes[1:], activation, output, seed=own_seed)
+            remember(model, names_of(None, X, y))
             own_optimizer = optimizer(model.parameters()) if optimizer else None
             try:
                 history = fit(model, *training, optimizer=own_optimizer, seed=own_seed, **options)
@@ -169,7 +171,7 @@ def choose_structure(
 
 
 def _three_sets(
-    X: Any, y: Any, validation: Any, test: Any
+    X: Any, y: Any, validation: Any, test: Any, by_class: bool = False
 ) -> tuple[Examples, Examples, Examples | None]:
     """The training, validation and test examples."""
     if validation is None:
@@ -180,10 +182,10 @@ def _three_sets(
         raise ValueError(f"shares of {validation} and {test} leave none to train on")
     for role, wanted in [("test", test), ("validation", validation)]:
         if isinstance(wanted, Real):
-            held = held_out_rows(len(rest.X), float(wanted) * len(everything.X) / len(rest.X))
-            rest, sets[role] = rest.rows(~held), rest.rows(held)
+            share = float(wanted) * len(everything.X) / len(rest.X)
+            rest, sets[role] = split(rest, share, by_class)
         elif wanted is not None:
-            sets[role] = like_training(wanted, X, everything, role)
+            sets[role] = like_training(wanted, names_of(None, X, y), everything, role)
             given.append(role)
     sets["training"] = rest
     if given:

@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from copy import copy
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import nn
 from ..compiler import jit
-from ..engine import ops
-from ..engine.arrays import Data
-from ..engine.graph import nodes_of, passes_back
-from ..engine.storage import overwrite
+from ..engine.node import next_serial
 from ..engine.value import Value
-from ..nn.looking import looking_only
-from .data_checks import Examples
-from .scoring import Loss, Model
+from ..nn.fitted import Fitted, remember
+from ..nn.looking import Snapshot, before_each_module, looking_only
+from ..nn.module import set_training
+from ..nn.plain import as_module
+from . import setup_checks
+from .data_checks import Array, Examples
+from .scoring import Loss, Model, chunks, threshold_of_loss
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(NamedTuple):
     """All that decides how training goes on from the end of `epoch`."""
 
     epoch: int
-    weights: list[Data]
-    optimizer_state: dict[Value, dict[str, Data]]
-    noise: list[Any]
+    snapshot: Snapshot
 
 
 class Trainer:
@@ -43,105 +40,111 @@ class Trainer:
             raise TypeError(
                 f"loss is a function of (output, target), such as nn.mse, not {loss!r:.60}"
             )
-        module = model if isinstance(model, nn.Module) else None
-        if optimizer is None and module is not None:
-            optimizer = nn.Adam(module, lr=0.01)
+        self.owner = owner = getattr(model, "__self__", model)  # a method stands for its object
+        self.module = as_module(owner) if hasattr(owner, "parameters") else None
+        self.chose_weights = optimizer is not None  # the user may leave some out on purpose
+        if optimizer is None and self.module is not None:
+            optimizer = nn.Adam(self.module, lr=0.01)
         if not isinstance(optimizer, nn.Optimizer):
             raise TypeError(
                 "optimizer must be built on the parameters to train, as in "
                 f"nn.SGD(model.parameters(), lr=0.1), not {optimizer!r:.60}"
             )
         self.model, self.loss, self.optimizer = model, loss, optimizer
-        self._own = [v for _, v in module.named_state()] if module is not None else []
-        self._state = list(dict.fromkeys([*self._own, *optimizer.parameters]))
-        self._modules = [m for _, m in module.named_modules()] if module is not None else []
-        self._dropouts = [m for m in self._modules if isinstance(m, nn.Dropout)]
-        self._checked = False
+        self.modules: dict[int, nn.Module] = {}  # all that the model holds or runs, by id
+        self._steps = 0
+
+    def begin(
+        self, examples: Examples, size: int, fitted: Fitted, rng: np.random.Generator | None
+    ) -> Checkpoint:
+        """Get ready to train on batches of `size`. With `rng`, every Dropout is seeded from it."""
+        self.examples, self.size, self._fitted, self._rng = examples, size, fitted, rng
+        self.noise: np.random.Generator | None = None
+        self._start = self.checkpoint(0).snapshot
+        self.set_training(True)
+        if self.module is not None:
+            self._meet(self.module)
+        self.noise = rng.spawn(1)[0] if rng else None  # for a Dropout made inside `forward`
+        self._start.add(self.noise)
+        return Checkpoint(0, self._start)
+
+    def _meet(self, module: nn.Module) -> None:
+        """Take charge of a module. A model that is a function shows its modules by running them."""
+        for _, part in [] if id(module) in self.modules else module.named_modules():
+            if id(part) not in self.modules:
+                self.modules[id(part)] = part
+                if self._rng and isinstance(part, nn.Dropout) and not part._made_in_forward:
+                    part.rng = self._rng.spawn(1)[0]
+                self._start.add([part, getattr(part, "rng", None)])
+                part.training = True
+
+    def own_parameters(self) -> list[Value]:
+        return [] if self.module is None else self.module.parameters()
 
     def set_training(self, mode: bool) -> None:
-        if isinstance(self.model, nn.Module):
-            self.model.train(mode)
+        set_training(self.model, mode)
+        for module in self.modules.values():
+            module.training = mode
 
-    def seed_dropout(self, rng: np.random.Generator) -> None:
-        for dropout in self._dropouts:
-            dropout.rng = rng.spawn(1)[0]
+    def batches(self, order: Array | None = None) -> Iterator[Examples]:
+        n = len(self.examples.X)
+        for rows in chunks(n, self.size):
+            # One example has no variance, so with batch statistics a lone last one joins the rest.
+            is_last = rows.stop == n - 1 and self.size > 1 and self._has_batch_statistics()
+            rows = slice(rows.start, n) if is_last else rows
+            yield self.examples.rows(rows if order is None else order[rows])
+            if is_last:
+                return
+
+    def _has_batch_statistics(self) -> bool:
+        return any(type(module).declaration.state for module in self.modules.values())
 
     def objective(self, X: Any, y: Any) -> Value:
-        loss = self.loss(self.model(X), y)
-        if not self._checked:
-            self._check(loss)
-            self._checked = True
-        return loss
+        return self.loss(self.model(X), y)
 
     def step(self, X: Any, y: Any) -> float:
         """The four lines of every training loop."""
         self.optimizer.zero_grad()
-        loss = self.objective(X, y)
+        loss = self.objective(X, y) if self._steps > 1 else self._checked_objective(X, y)
         loss.backward()
         self.optimizer.step()
         return loss.item()
 
-    def compiled_step(self, sample: Examples, pure: bool) -> Callable[[Any, Any], float]:
-        """`step` as plain NumPy. The checks need a graph, so they run first, on `sample`."""
-        with looking_only():
-            self.objective(*sample)
+    def compiled_step(self, pure: bool) -> Callable[[Any, Any], float]:
+        """`step` as plain NumPy. The checks need a graph, so they run first."""
+        with looking_only(self.model):
+            self._checked_objective(*next(self.batches()))
+        remember(self.model, self._fitted)
         model, loss = self.model, self.loss
         return jit(lambda X, y: loss(model(X), y), self.optimizer, pure)
 
-    def _check(self, loss: Value) -> None:
-        """Refuse a set-up that would run, and learn nothing."""
-        if not isinstance(loss, Value) or loss.size != 1:
-            found = f"shape {loss.shape}" if isinstance(loss, Value) else type(loss).__name__
-            raise ValueError(
-                f"the loss must be a Value with one number, the mean over the batch, not {found}"
-            )
-        nodes = nodes_of(loss)
-        trained = {p for p in self.optimizer.parameters if p.requires_grad}
-        if trained - {*nodes, *self._own} and (self._own or trained.isdisjoint(nodes)):
-            raise ValueError(
-                "the optimiser holds parameters that are not this model's. Was it built for "
-                "another model, or before this one was rebuilt? Make a new one from "
-                "model.parameters()"
-            )
-        reached = trained & _reached(nodes, through_steps=True)
-        if not reached:
-            raise ValueError(
-                "no gradient reaches the optimiser's parameters, so nothing can learn. Are they "
-                "frozen, or is the graph cut by no_grad(), detach() or .data?"
-            )
-        if reached - _reached(nodes, through_steps=False):
-            raise ValueError(ops.step.warning)
+    def _checked_objective(self, X: Array, y: Array) -> Value:
+        """The loss of one of the first two steps, which show what the model is made of."""
+        since = next_serial()
+        with before_each_module(self._meet):
+            output = self.model(X)
+        setup_checks.refuse_stray_weights(self, output, since)
+        loss = self.loss(output, y)
+        self._steps += 1
+        if self._steps == 1:
+            setup_checks.refuse_futile_training(self, loss)
+            if isinstance(output, Value) and output.shape:
+                threshold = threshold_of_loss(self.loss, self.examples.y, output, y)
+                self._fitted = replace(self._fitted, threshold=threshold)
+            remember(self.model, self._fitted)
+        return loss
+
+    def trained(self) -> list[Value]:
+        return [p for p in self.optimizer.parameters if p.requires_grad]
 
     def weights_are_finite(self) -> bool:
-        return all(np.isfinite(p.raw).all() for p in self.optimizer.parameters)
+        return all(np.isfinite(p.raw).all() for p in self.trained())
 
     def checkpoint(self, epoch: int) -> Checkpoint:
-        return Checkpoint(
-            epoch,
-            [copy(v.raw) for v in self._state],
-            {p: _copied(state) for p, state in self.optimizer.state.items()},
-            [dropout.rng.bit_generator.state for dropout in self._dropouts],
-        )
+        models = self.model, self.modules, self.noise
+        optimizer = self.optimizer.parameters, self.optimizer.state
+        return Checkpoint(epoch, Snapshot(*models, *optimizer, keep_logs=True))
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        for v, numbers in zip(self._state, checkpoint.weights, strict=True):
-            overwrite(v, copy(numbers))
-            v.zero_grad()
-        for p, state in checkpoint.optimizer_state.items():
-            self.optimizer.state[p].clear()
-            self.optimizer.state[p].update(_copied(state))
-        for dropout, noise in zip(self._dropouts, checkpoint.noise, strict=True):
-            dropout.rng.bit_generator.state = noise
-
-
-def _copied(state: dict[str, Data]) -> dict[str, Data]:
-    return {name: copy(numbers) for name, numbers in state.items()}
-
-
-def _reached(nodes: list[Value], through_steps: bool) -> set[Value]:
-    """The nodes to which a gradient passes back from the last one."""
-    reached = {nodes[-1]}
-    for node in reversed(nodes):
-        if node in reached and node.requires_grad and (through_steps or node.op is not ops.step):
-            reached.update(x for i, x in enumerate(node.inputs) if passes_back(node, i))
-    return reached
+        checkpoint.snapshot.restore()
+        self.optimizer.zero_grad()

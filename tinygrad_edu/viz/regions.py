@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..nn.fitted import column_names, fitted_of
 from ..support.norms import length
 from ..support.text import amount
-from ..training.data_checks import Array, as_examples, held_out_rows
+from ..training.data_checks import Array, as_array, as_examples, examples_for, sample_rows
 from ..training.scoring import (
     Model,
     chosen_classes,
@@ -60,7 +61,7 @@ def plot_regions(
     """
     if features is None:
         features = list(getattr(X, "columns", ["x₁", "x₂"]))
-    X, y = as_examples(X, y)
+    given, given_columns, X = (X, y), column_names(X), as_array(X, "X")
     if X.shape[1:] != (2,):
         raise ValueError(
             f"decision regions lie in a plane, so X needs 2 columns, but its shape is {X.shape}"
@@ -70,9 +71,12 @@ def plot_regions(
     figure, all_axes = panels(len(models), (4.2, 3.8) if len(models) == 1 else (2.9, 3.0))
     across, up = np.meshgrid(*(spanning(column, margin, _GRID) for column in X.T))
     for axes, (name, one) in zip(all_axes, models.items(), strict=True):
-        at_examples = predict(one, X)
-        cut = threshold_for(one, X, y, at_examples) if threshold is None else threshold
-        outputs = predict(one, np.column_stack([across.ravel(), up.ravel()]))
+        inputs, y = examples_for(one, *given)
+        at_examples = predict(one, inputs)
+        cut = threshold_for(one, inputs, y, at_examples, threshold)
+        grid = np.column_stack([across.ravel(), up.ravel()])
+        is_swapped = given_columns and fitted_of(one).columns not in (None, given_columns)
+        outputs = predict(one, grid[:, ::-1] if is_swapped else grid)
         scores = (
             np.column_stack([np.full(len(outputs), cut), outputs])
             if is_single(outputs)
@@ -88,7 +92,7 @@ def plot_regions(
         show_amounts(axes)
     all_axes[0].set_ylabel(up_name)
     if classes is None:
-        classes = [-1, 1] if y.min() < 0 else range(max(points) + 1)
+        classes = fitted_of(one).classes or ([-1, 1] if y.min() < 0 else range(max(points) + 1))
     if len(classes) <= max(points):
         raise ValueError(f"classes has {len(classes)} name(s), but y has a class {max(points)}")
     if len(points) <= _MOST_IN_LEGEND:
@@ -139,7 +143,7 @@ def scatter_classes(axes: Axes, X: Array, classes: Array) -> dict[int, Any]:
 
 
 def _sample(n: int) -> Array:
-    return np.ones(n, bool) if n <= _MOST_POINTS else held_out_rows(n, _MOST_POINTS / n)
+    return np.isin(np.arange(n), sample_rows(n, _MOST_POINTS))
 
 
 def plot_curve(

@@ -72,7 +72,7 @@ tanh = elementwise("tanh", np.tanh,
 
 sigmoid = elementwise("sigmoid", lambda x: 1 / (1 + np.exp(-x)),  # 1 / inf is the right 0
     lambda g, out, x: g * (out * (1 - out)),
-    role="activation", definition=lambda x: 1 / (1 + exp(-x)))
+    role="activation", threshold=0.5, definition=lambda x: 1 / (1 + exp(-x)))
 
 relu = elementwise("relu", lambda x: np.maximum(x, 0.0),
     lambda g, out, x: zero_safe_mul(x > 0, g),
@@ -84,7 +84,7 @@ leaky_relu = elementwise("leaky_relu", lambda x, slope=0.01: np.where(x > 0, x, 
 
 step = elementwise("step", lambda x: np.heaviside(x, 0.0),
     lambda g, out, x: zero_safe_mul(0.0, g),
-    role="activation", flat=True, kink="0 at the jump; step(0) is 0",
+    role="activation", threshold=0.5, flat=True, kink="0 at the jump; step(0) is 0",
     instead='Use tg.train_perceptron for a single unit, or a smooth activation such as "sigmoid".')
 
 softplus = elementwise("softplus", lambda x: np.logaddexp(x, 0.0),
