@@ -88,3 +88,25 @@ def test_a_gradient_does_not_depend_on_what_ran_in_between():
     first, second = nn.cross_entropy(a, LABELS), nn.cross_entropy(b, LABELS)
     (first + second).backward()
     assert (a.grad == b.grad).all()
+
+
+@pytest.mark.parametrize("mode", [nullcontext, tg.no_grad])
+@pytest.mark.parametrize("given", [np.array, Value, np.ndarray.tolist])
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        (nn.binary_cross_entropy, Z > 0),
+        (nn.cross_entropy, np.eye(3)[LABELS]),
+        (nn.cross_entropy, LABELS),
+        (nn.hinge, np.sign(Z)),
+    ],
+)
+def test_swapped_arguments_are_refused(loss, target, given, mode):
+    with mode(), pytest.raises(ValueError, match=r"swapped.*\(output, target\)"):
+        loss(given(target), nn.Layer(3, 3, "softmax")(Z))
+
+
+def test_a_target_may_come_from_another_model_and_mse_is_symmetric():
+    student, teacher = nn.Layer(3, 3, "identity", init="zeros"), nn.Layer(3, 3, "softmax")
+    assert nn.cross_entropy(student(Z), teacher(Z)).data == pytest.approx(np.log(3))
+    assert nn.mse(Z, teacher(Z)).data == nn.mse(teacher(Z), Z).data

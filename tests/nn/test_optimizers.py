@@ -94,6 +94,30 @@ def test_clipping():
         nn.clip_grad_norm([a, b], 1)
 
 
+def test_clipping_after_a_step_measures_the_gradient_and_does_not_renew_it():
+    q = Value(1.0)
+    first, second = nn.SGD([q], lr=0.1), nn.SGD([q], lr=0.1)
+    (q * q).backward()
+    first.step()
+    second.step()
+    assert nn.clip_grad_norm([q], 1) == 2
+    first.step()
+    assert (q.data, q.grad) == pytest.approx((0.6, 1))
+
+
+def test_clipping_between_two_optimisers_counts_what_the_second_will_use():
+    shared, own, stale = Value(0.0), Value(0.0), Value(0.0)
+    first, second = nn.SGD([shared], lr=1), nn.SGD([shared, own, stale], lr=1)
+    (100 * stale).backward()
+    second.step()
+    (3 * shared + 4 * own).backward()
+    first.step()
+    assert nn.clip_grad_norm([shared, own, stale], 1) == 5
+    second.step()
+    first.step()
+    assert (shared.data, own.data, stale.data) == pytest.approx((-3.6, -0.8, -100))
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [

@@ -85,6 +85,52 @@ def test_training_through_a_step_points_to_the_perceptron_rule(model, compile):
         tg.fit(model, X, y, loss=nn.mse, compile=compile)
 
 
+def dead():
+    return nn.MLP(2, [3, 1], "relu", bias=[-100, False], seed=0)
+
+
+@pytest.mark.parametrize(
+    ("model", "loss", "cause"),
+    [
+        (mlp, lambda out, t: nn.mse(np.round(out), t), "round"),
+        (mlp, lambda out, t: nn.mse(out > 0, t), "greater|>"),
+        (mlp, lambda out, t: nn.mse(out.detach(), t), "detach"),
+        (lambda: nn.MLP(2, [3, 1], output="softmax"), nn.mse, "softmax.*one number"),
+        (lambda: nn.MLP(2, [3, 1], init="zeros", bias=False), nn.mse, "random weights"),
+        (dead, nn.mse, "linear|relu"),
+    ],
+)
+def test_a_network_without_any_gradient_is_told_the_cause(model, loss, cause):
+    with pytest.raises(ValueError, match=f"no gradient reaches.*({cause})"):
+        tg.fit(model(), X, y, loss=loss)
+
+
+def test_a_network_at_a_minimum_is_not_refused():
+    xor, unit = tg.data.load("xor"), nn.Perceptron(2, "identity", init="zeros")
+    assert tg.fit(unit, xor.X, xor.y, loss=nn.binary_cross_entropy, epochs=2).epochs == 2
+    assert tg.fit(unit, X, 0 * y, loss=nn.mse, epochs=2).loss == [0, 0]
+
+
+def test_a_loss_in_the_order_of_keras_is_refused():
+    def loss(y_true, y_pred):
+        return nn.binary_cross_entropy(y_pred, y_true)
+
+    with pytest.raises(ValueError, match="swapped"):
+        tg.fit(mlp(), X, y > 0, loss=loss)
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_a_nan_gradient_with_max_norm_is_divergence(compile):
+    unit = nn.Perceptron(2, "identity", init="zeros")
+    with pytest.raises(TrainingDiverged, match="sqrt"):
+        optimizer = nn.SGD(unit, max_norm=1)
+        tg.fit(unit, X, y, loss=lambda out, t: out.sqrt().mean(), optimizer=optimizer)
+    model = mlp("identity")
+    with pytest.raises(TrainingDiverged):
+        optimizer = nn.SGD(model, 1e200, max_norm=1)
+        tg.fit(model, X, y, loss=nn.mse, optimizer=optimizer, compile=compile)
+
+
 @pytest.mark.filterwarnings("ignore:the step function is flat")
 def test_fixed_step_units_may_feed_a_layer_that_learns():
     model = mlp("step")

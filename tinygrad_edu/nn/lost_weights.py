@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -79,12 +79,12 @@ def refuse_unless_kept(module: Module, call: ModuleCall) -> None:
         _changed[id(callers[-1])] = callers[-1]
 
 
-def refuse_late_weights(held: Container[Value], is_missed: Callable[[Value], bool]) -> None:
+def refuse_late_weights(held: Collection[Value], is_missed: Callable[[Value], bool]) -> None:
     """Before a step of the optimiser that has `held`: refuse weights that came too late for it."""
     for model in list(_changed.values()) if _changed else ():
         named = model.named_parameters()
         late = [(path, p) for path, p in named if p.has_grad and is_missed(p)]
-        if late and any(p in held for _, p in named):
+        if late and (any(p in held for _, p in named) or not any(p.has_grad for p in held)):
             path, p = late[0]
             raise ValueError(
                 f"{type(model).__name__}.{path} was made at {p.line}, after the optimiser, which "

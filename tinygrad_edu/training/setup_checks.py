@@ -52,7 +52,7 @@ def refuse_futile_training(trainer: Trainer, loss: Value) -> None:
             f"the loss must be a Value with one number, the mean over the batch, not {found}"
         )
     trained, nodes = trainer.trained(), set(nodes_of(loss))
-    own = set(trainer.own_parameters())
+    own = {*trainer.first_parameters, *trainer.own_parameters()}
     if set(trained) - nodes - own and (own or (nodes.isdisjoint(trained) and loss.requires_grad)):
         raise ValueError(
             "the optimiser holds parameters that are not this model's. Was it built for another "

@@ -52,6 +52,7 @@ class Trainer:
             )
         self.model, self.loss, self.optimizer = model, loss, optimizer
         self.modules: dict[int, nn.Module] = {}  # all that the model holds or runs, by id
+        self.first_parameters = self.own_parameters()
         self._steps = 0
 
     def begin(

@@ -1,0 +1,221 @@
+"""Whatever a forward pass learns from is trained and saved, or refused by name."""
+
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, nn
+
+X = np.random.default_rng(0).normal(size=(12, 3))
+y = X @ [1.0, -2.0, 0.5]
+
+
+def module(init, forward=lambda self, x: x @ self.w):
+    return type("Net", (nn.Module,), {"__init__": init, "forward": forward})()
+
+
+def holding(forward=lambda self, x: x @ self.w, **attributes):
+    return module(lambda self: vars(self).update(attributes), forward)
+
+
+def ones(*shape):
+    return Value(np.ones(shape))
+
+
+def by_hand(model, optimizer=None, steps=3):
+    optimizer = optimizer or nn.SGD(model.parameters(), 0.05)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        nn.mse(model(X), y).backward()
+        optimizer.step()
+
+
+def by_fit(model, optimizer=None, **options):
+    return tg.fit(model, X, y, loss=nn.mse, optimizer=optimizer, epochs=3, **options)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "name"),
+    [
+        (lambda: {"w": ones(3) / 3**0.5}, "w"),
+        (lambda: {"w": ones(1, 3).T}, "w"),
+        (lambda: {"ws": [ones(3), 0.1 * ones(3)]}, "ws.1"),
+        (lambda: {"w": (w := ones(3, 3)), "tied": w.T}, "tied"),
+        (lambda: {"layer": (layer := nn.Layer(3, 3)), "tied": layer.weight.T}, "tied"),
+        (lambda: {"w": Value([Value(1.0), Value(2.0)])}, "w"),
+    ],
+)
+def test_a_computed_weight_is_refused_as_its_module_is_built(attributes, name):
+    with pytest.raises(ValueError, match=rf"Net\.{name} was computed by .*test_lost_weights.py"):
+        holding(**attributes())
+
+
+def test_so_is_one_in_a_dataclass_or_a_plain_class():
+    @dataclass
+    class Net(nn.Module):
+        w: Value = field(init=False)
+
+        def __post_init__(self):
+            self.w = ones(3) / 2
+
+    class Plain:
+        def __init__(self):
+            self.w = ones(3) / 2
+
+        def parameters(self):
+            return [self.w]
+
+    with pytest.raises(ValueError, match=r"Net\.w was computed"):
+        Net()
+    with pytest.raises(ValueError, match=r"Plain\.w was computed"):
+        nn.save(Plain(), "never written")
+
+
+@pytest.mark.parametrize(
+    "new", [lambda w: w * 0.5, lambda w: w.T, tg.no_grad()(lambda w: w - 1), lambda w: w.data]
+)
+def test_a_result_cannot_take_the_place_of_a_weight(new):
+    layer = nn.Layer(3, 3)
+    before = layer.parameters()
+    with pytest.raises(ValueError, match=r"Layer\.weight is a weight.*weight\.data = "):
+        layer.weight = new(layer.weight)
+    assert list(map(id, layer.parameters())) == list(map(id, before))
+
+
+def test_nor_under_no_grad_inside_forward():
+    def forward(self, x):
+        with tg.no_grad():
+            self.w = self.w / np.linalg.norm(self.w)
+        return x @ self.w
+
+    with pytest.raises(ValueError, match=r"Net\.w is a weight"):
+        holding(forward, w=ones(3))(X)
+
+
+def remade(make):
+    def forward(self, x):
+        self.new = make()
+        return (x * self.w * (self.new(x) if callable(self.new) else self.new)).sum(axis=1)
+
+    return holding(forward, w=ones(3))
+
+
+@pytest.mark.parametrize("train", [by_hand, by_fit])
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda: holding(lambda s, x: nn.Layer(3, 3)(x) @ s.w, w=ones(3)), "Layer is made anew"),
+        (lambda: holding(lambda s, x: nn.LayerNorm(3)(x) @ s.w, w=ones(3)), "Norm is made anew"),
+        (lambda: remade(lambda: nn.Layer(3, 3)), r"Net\.new\.weight was made.*after the optimiser"),
+        (lambda: remade(lambda: ones(3)), r"Net\.new was made.*after the optimiser"),
+    ],
+)
+def test_weights_made_inside_forward_are_refused(model, message, train):
+    with pytest.raises(ValueError, match=message):
+        train(model())
+
+
+@pytest.mark.parametrize("train", [by_hand, by_fit])
+def test_a_layer_made_by_the_first_call_trains_if_the_optimiser_comes_after(train):
+    def forward(self, x):
+        self.head = self.head or nn.Perceptron(x.shape[1], "identity", init="zeros")
+        return self.head(x * self.w)
+
+    model = holding(forward, w=ones(3), head=None)
+    model(X)
+    train(model)
+    assert model.head.weight.data.all()
+
+
+def test_so_is_a_models_only_weight_if_forward_replaces_it():
+    model = holding(lambda s, x: setattr(s, "w", ones(3)) or x @ s.w, w=ones(3))
+    with pytest.raises(ValueError, match=r"Net\.w was made"):
+        by_hand(model)
+
+
+def test_a_layer_put_in_after_the_optimiser_was_built_is_refused():
+    model = holding(lambda s, x: s.head(x * s.w), w=ones(3), head=nn.Perceptron(3))
+    optimizer = nn.SGD(model)
+    model.head = nn.Perceptron(3)
+    with pytest.raises(ValueError, match=r"Net\.head\.weight was made"):
+        by_hand(model, optimizer)
+    its_own = nn.SGD(model.head)
+    by_hand(model, optimizer)
+    its_own.step()
+
+
+@pytest.mark.parametrize("train", [by_hand, by_fit])
+def test_outputs_inputs_and_states_may_be_kept(train):
+    def forward(self, x):
+        self.h = (Value(x) * self.w + self.h.data.mean() + Value(np.zeros(3))).tanh()
+        self.out = nn.Perceptron(3, "identity", weights=self.v, bias=False)(self.h)
+        self.h = Value(self.h.data)
+        return self.out
+
+    model = holding(forward, w=ones(3), v=ones(3), h=Value(np.zeros(3)))
+    train(model)
+    model.loss = nn.mse(model(X), y)
+    assert list(model.state_dict()) == ["w", "v", "h"] and (model.w.data != 1).all()
+
+
+@pytest.mark.parametrize(
+    ("holder", "weight", "path"),
+    [
+        (lambda: SimpleNamespace(w=ones(3)), lambda p: p.w, "p.w"),
+        (lambda: np.fromiter(map(Value, [1, 1, 1]), object), list, "p.0"),
+    ],
+)
+def test_weights_are_found_in_other_objects(holder, weight, path):
+    model = holding(lambda s, x: x @ Value(weight(s.p)), p=holder())
+    by_fit(model)
+    assert np.all(model.state_dict()[path] != 1)
+
+
+def test_fit_refuses_a_weight_that_the_model_does_not_hold():
+    outside, body = ones(3), nn.Layer(3, 3)
+    listed = holding(lambda s, x: x * s.ws[0] @ s.ws[1], ws=[ones(3), ones(3)])
+    listed.ws[0] = listed.ws[0] / 2
+    head = nn.Perceptron(3)
+
+    def lazily_scaled(self, x):
+        self.scale = ones(3) / 2 if self.scale is None else self.scale
+        return x * self.scale @ self.w
+
+    for model, optimizer in [
+        (nn.Sequential(lambda x: x * outside, head), None),
+        (nn.Sequential(lambda x: x * outside, head), nn.SGD(head)),
+        (nn.Sequential(lambda x: body(x), head), None),
+        (lambda x: head(nn.Layer(3, 3)(x)), nn.SGD(head)),
+        (listed, None),
+        (holding(lazily_scaled, w=ones(3), scale=None), None),
+    ]:
+        with pytest.raises(ValueError, match=r"not among its parameters.*test_lost_weights.py"):
+            by_fit(model, optimizer)
+    assert by_fit(lambda x: head(body(x)), nn.SGD(head)).epochs == 3  # left out on purpose
+
+
+@pytest.mark.parametrize("compile", [True, False])
+@pytest.mark.parametrize("optimizer", [lambda m: None, nn.SGD, lambda m: nn.SGD(m.parameters())])
+def test_a_weight_that_is_unfrozen_while_fit_runs_is_trained(optimizer, compile):
+    model, seen = nn.MLP(3, [2, 1], seed=0), []
+    weight = model.layers[0].weight
+    weight.requires_grad, start = False, weight.data.copy()
+
+    def unfreeze(history):
+        seen.append((weight.data != start).all())
+        weight.requires_grad = True
+
+    by_fit(model, optimizer(model), on_epoch=unfreeze, compile=compile)
+    assert seen == [False, True, True]
+
+
+def test_or_refused_if_the_optimiser_cannot_know_it():
+    model = nn.MLP(3, [2, 1], seed=0)
+    weight = model.layers[0].weight
+    weight.requires_grad = False
+    optimizer = nn.SGD(list(model.parameters()))
+    with pytest.raises(ValueError, match=r"layers\.0\.weight was unfrozen"):
+        by_fit(model, optimizer, on_epoch=lambda history: setattr(weight, "requires_grad", True))
