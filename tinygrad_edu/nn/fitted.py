@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ class Fitted:
     columns: list[str] | None = None  # the names of the inputs, if they came in a data frame
     targets: list[str] | None = None  # and those of the targets
     threshold: float | None = None  # where an output turns from no to yes, if each says one of them
+    by_hand: dict[str, float] = field(default_factory=dict)  # the same, for each loss it has met
     classes: list[Any] | None = None  # the label that each output stands for, if not its index
-    by_hand: Sequence[float] = ()  # the thresholds of the losses that it has met outside `fit`
 
 
 def _memory(model: Any) -> dict[str, Any]:
@@ -33,10 +32,9 @@ def remember(model: Any, fitted: Fitted) -> None:
     _memory(model)["_fitted"] = fitted
 
 
-def note_threshold(model: Any, threshold: float) -> None:
-    fitted = fitted_of(model)
-    if model is not None and threshold not in fitted.by_hand:
-        remember(model, replace(fitted, by_hand=(*fitted.by_hand, threshold)))
+def note_threshold(model: Any, loss: str, threshold: float) -> None:
+    if model is not None and (fitted := fitted_of(model)).by_hand.get(loss) != threshold:
+        remember(model, replace(fitted, by_hand={**fitted.by_hand, loss: threshold}))
 
 
 def no_and_yes(targets: Any) -> tuple[int, int] | None:

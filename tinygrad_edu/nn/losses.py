@@ -29,8 +29,10 @@ def mse(prediction: Any, target: Any, reduction: Reduction = "mean") -> Value:
     y = as_value(prediction)
     t = _matched(y, target)
     model = _model_with_one_output(y)
-    if model is not None and t.op is None and (labels := no_and_yes(t.raw)) and np.min(t.raw) < 1:
-        note_threshold(model, sum(labels) / 2)
+    if model is not None and t.op is None and "mse" not in fitted_of(model).by_hand:
+        may_be_labels = t.size and np.ravel(t.raw)[0] in (-1, 0, 1) and np.min(t.raw) < 1
+        if may_be_labels and (labels := no_and_yes(t.raw)):
+            note_threshold(model, "mse", sum(labels) / 2)
     return _reduced((y - t) ** 2, reduction)
 
 
@@ -75,7 +77,7 @@ def binary_cross_entropy(
     """
     z = _scores(scores, target, "binary_cross_entropy")
     t = _matched(z, target, expected="probabilities")
-    note_threshold(_model_with_one_output(z), 0.5 if probabilities else 0.0)
+    note_threshold(_model_with_one_output(z), "binary_cross_entropy", 0.5 if probabilities else 0.0)
     if not probabilities:
         _refuse_probabilities(z, "binary_cross_entropy")
     elif (behind := _scores_behind(z, ops.sigmoid)) is not None:
@@ -91,7 +93,7 @@ def binary_cross_entropy(
 def hinge(scores: Any, target: Any, reduction: Reduction = "mean") -> Value:
     """max(0, 1 - t · score), for targets of -1 or +1."""
     z = _scores(scores, target, "hinge")
-    note_threshold(_model_with_one_output(z), 0.0)
+    note_threshold(_model_with_one_output(z), "hinge", 0.0)
     return _reduced((1 - _matched(z, target, expected="signs") * z).relu(), reduction)
 
 
@@ -117,7 +119,7 @@ def _model_with_one_output(y: Value) -> Module | None:
     """The model in training that gave `y`. Its loss tells `accuracy` how to read its output."""
     while y.call is None and y.inputs and y.op is not None and y.op.kind == "layout":
         y = y.inputs[0]
-    is_single = (y.ndim < 2 or y.shape[-1] == 1) and not tracing()
+    is_single = y.ndim < 2 or y.shape[-1] == 1
     if is_single and y.requires_grad and y.call is not None and current_mode().call is None:
         return running_modules(y.call)[-1]
     return None

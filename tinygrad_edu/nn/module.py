@@ -75,10 +75,12 @@ class Module:
         """Whether it is in train mode. Until it is told, it follows the module that uses it."""
         if ALL_IN_EVAL_MODE.get():
             return False
-        if "training" in vars(self):
-            return bool(vars(self)["training"])
+        if "training" in self.__dict__:
+            return bool(self.__dict__["training"])
+        if (call := current_mode().call) is None:
+            return True
         # The last of these matters when a method was called directly, as in `model.forward(x)`.
-        users = [*lost_weights.running_modules(current_mode().call), _self_of_users_method()]
+        users = [*lost_weights.running_modules(call), _self_of_users_method()]
         modes = (vars(user).get("training") for user in users if isinstance(user, Module))
         return next((mode for mode in modes if mode is not None), True)
 
@@ -130,21 +132,21 @@ class Module:
 
     def named_weights(self) -> list[tuple[str, Value]]:
         """The parameters, frozen ones too."""
-        untrained = {
-            id(getattr(module, name, None))
-            for _, module in self.named_modules()
-            for name in type(module).declaration.state
-        }
-        return [(path, v) for path, v in self.named_state() if id(v) not in untrained]
+        members = list(self._members())
+        modules = [m for _, m in members if isinstance(m, Module)]
+        state = {id(vars(m).get(name)) for m in modules for name in type(m).declaration.state}
+        values = [(path, v) for path, v in members if isinstance(v, Value) and id(v) not in state]
+        return [(path, v) for path, v in values if is_declared(v)]
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """The Values to train, with their paths. A shared one is listed once."""
-        return [(path, v) for path, v in self.named_state() if v.requires_grad]
+        return [(path, v) for path, v in self.named_weights() if v.requires_grad]
 
     def parameters(self) -> list[Value]:
         """The Values to train, found in attributes, lists, tuples, dicts and inner modules."""
-        found = Parameters(v for _, v in self.named_parameters())
-        found.frozen = tuple(v for _, v in self.named_weights() if not v.requires_grad)
+        weights = [v for _, v in self.named_weights()]
+        found = Parameters(v for v in weights if v.requires_grad)
+        found.frozen = tuple(v for v in weights if not v.requires_grad)
         return found
 
     def n_parameters(self) -> int:

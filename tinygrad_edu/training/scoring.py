@@ -148,12 +148,13 @@ def threshold_for(model: Model, X: Array, y: Array, outputs: Array, given: float
     with evaluating(model), no_grad():
         op = made_by(as_value(model(X[:2])))
     fitted = fitted_of(model)
+    by_hand = set(fitted.by_hand.values())
     known = [
         None if op is None else op.threshold,
         0.5 if outputs.dtype == bool else None,
         fitted.threshold,
-        fitted.by_hand[0] if len(fitted.by_hand) == 1 else None,
-        0.0 if y.min() < 0 and not fitted.by_hand else None,  # -1 and +1 stand for a sign
+        min(by_hand) if len(by_hand) == 1 else None,
+        0.0 if y.min() < 0 and not by_hand else None,  # -1 and +1 stand for a sign
     ]
     if (threshold := next((x for x in known if x is not None), None)) is None:
         raise ValueError(
