@@ -81,7 +81,7 @@ def test_bad_models(predict):
     nn.save(nn.MLP(4, [3]), "bare")
     for name, message in [
         ("cut", "truncated"),
-        ("newer", "version 2"),
+        ("newer", "version 3"),
         ("bare", "not written by tinygrad-edu train"),
         ("new.csv", "not a safetensors file"),
         ("absent", "no model file"),

@@ -49,7 +49,12 @@ def classifier(change):
         (lambda model, optimizer: model[0].load_state_dict(nn.Layer(2, 4, seed=5).state_dict()), 1),
         (lambda model, optimizer: [state.clear() for state in optimizer.state.values()], 1),
         (lambda model, optimizer: setattr(optimizer, "momentum", 0.1), 2),
-        (lambda model, optimizer: setattr(model[0], "weight", Value(np.ones((4, 2)))), 2),
+        (
+            lambda model, optimizer: setattr(
+                model[0], "weight", Value(np.ones((4, 2)), None, False)
+            ),
+            2,
+        ),
         (lambda model, optimizer: setattr(model[0].weight, "requires_grad", False), 2),
         (lambda model, optimizer: setattr(model[0], "activation", "relu"), 2),
         (lambda model, optimizer: setattr(model[1], "p", 0.6), 1),

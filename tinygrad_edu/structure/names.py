@@ -15,7 +15,7 @@ from ..engine.provenance import is_declared
 from ..engine.source import user_frame
 from ..engine.value import Value
 from ..nn import Module
-from ..nn.plain import plain_attributes
+from ..nn.members import attributes
 from ..support import trees
 
 _MOST_PARTS = 1000  # a larger container among the caller's variables is data, not names
@@ -92,7 +92,7 @@ def _held_by(name: str, thing: Any) -> Iterator[tuple[str, Value]]:
 def _opened(thing: Any) -> trees.Branches:
     """Opens lists, tuples, dicts and models, and never asks any other object about itself."""
     is_plain = type(thing) in (list, tuple, dict) or hasattr(type(thing), "parameters")
-    return plain_attributes(thing) if is_plain else None
+    return attributes(thing) if is_plain else None
 
 
 def calls_of(node: Value) -> list[ModuleCall]:
