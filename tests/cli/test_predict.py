@@ -77,7 +77,7 @@ def test_out_replaces_nothing_unless_forced(predict):
 
 def test_bad_models(predict):
     Path("cut").write_bytes(MODEL.read_bytes()[:-9])
-    Path("newer").write_bytes(MODEL.read_bytes().replace(b'_version":"1"', b'_version":"2"'))
+    Path("newer").write_bytes(MODEL.read_bytes().replace(b'_version":"1"', b'_version":"3"'))
     nn.save(nn.MLP(4, [3]), "bare")
     for name, message in [
         ("cut", "truncated"),

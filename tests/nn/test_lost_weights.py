@@ -33,6 +33,12 @@ def by_hand(model, optimizer=None, steps=3):
         optimizer.step()
 
 
+def by_jit(model):
+    step = tg.jit(lambda: nn.mse(model(X), y), nn.SGD(model))
+    for _ in range(3):
+        step()
+
+
 def by_fit(model, optimizer=None, **options):
     return tg.fit(model, X, y, loss=nn.mse, optimizer=optimizer, epochs=3, **options)
 
@@ -103,7 +109,7 @@ def remade(make):
     return holding(forward, w=ones(3))
 
 
-@pytest.mark.parametrize("train", [by_hand, by_fit])
+@pytest.mark.parametrize("train", [by_hand, by_jit, by_fit])
 @pytest.mark.parametrize(
     ("model", "message"),
     [

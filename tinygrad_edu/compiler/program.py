@@ -35,7 +35,8 @@ class CompiledStep:
         listed = id(optimizer.parameters), len(optimizer.parameters)
         settings = {**vars(optimizer), "lr": None, "state": None, "parameters": listed}
         if self._first_settings is None:
-            is_ours = type(optimizer) in (SGD, Adam) and not {"step", "update"} & settings.keys()
+            needs_step = {"step", "update", "changed_models"} & settings.keys()
+            is_ours = type(optimizer) in (SGD, Adam) and not needs_step
             self._first_settings = settings if is_ours and optimizer.max_norm is None else {}
         return settings == self._first_settings
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, TypeAlias
-from weakref import WeakSet
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,11 +12,10 @@ from ..engine.arrays import Data
 from ..engine.storage import has_new_grad, read
 from ..engine.value import Value
 from ..support.norms import joint_length
+from .lost_weights import OPTIMIZERS
 from .module import Module
 
 Given: TypeAlias = Module | Value | Iterable[Value]
-
-OPTIMIZERS: WeakSet[Any] = WeakSet()  # all that are still in use
 
 
 class GradientNotFinite(FloatingPointError, ValueError):

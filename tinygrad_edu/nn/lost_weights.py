@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet
 
 from ..engine.graph import nodes_of
 from ..engine.mode import ModuleCall, current_mode
@@ -15,10 +14,11 @@ from .members import attributes, is_array, is_weight, places
 
 if TYPE_CHECKING:
     from .module import Module
+    from .optimizers import Optimizer
 
 NOT_A_WEIGHT = "If it is not meant to learn, make it with requires_grad=False"
 
-_changed: WeakValueDictionary[int, Module] = WeakValueDictionary()  # got weights after __init__
+OPTIMIZERS: WeakSet[Optimizer] = WeakSet()  # all that are still in use
 
 
 def running_modules(call: ModuleCall | None) -> list[Module]:
@@ -44,8 +44,7 @@ def check_assignment(module: Module, name: str, old: Any, new: Any) -> None:
     mode = current_mode()
     had_weights = old is not None and any(map(is_weight, _parts(old)))
     if (had_weights or mode.call) and any(map(is_weight, _parts(new))):
-        model = (running_modules(mode.call) or [module])[-1]
-        _changed[id(model)] = model
+        _tell_optimizers((running_modules(mode.call) or [module])[-1])
     # A forward pass may replace a starting state by the next one. Under its own no_grad, it
     # can only mean to edit a weight.
     is_edit = had_weights and (mode.call is None or mode.no_grad_block is not None)
@@ -76,18 +75,25 @@ def refuse_unless_kept(module: Module, call: ModuleCall) -> None:
                 f"{type(callers[0]).__name__}.forward runs, so its weights can never learn. Make "
                 "it once in __init__, and keep it in an attribute"
             )
-        _changed[id(callers[-1])] = callers[-1]
+        _tell_optimizers(callers[-1])
 
 
-def refuse_late_weights(held: Collection[Value], is_missed: Callable[[Value], bool]) -> None:
-    """Before a step of the optimiser that has `held`: refuse weights that came too late for it."""
-    for model in list(_changed.values()) if _changed else ():
-        named = model.named_parameters()
-        late = [(path, p) for path, p in named if p.has_grad and is_missed(p)]
-        if late and (any(p in held for _, p in named) or not any(p.has_grad for p in held)):
-            path, p = late[0]
-            raise ValueError(
-                f"{type(model).__name__}.{path} was made at {p.line}, after the optimiser, which "
-                "therefore does not train it. Make each weight once, in __init__, and the "
-                f"optimiser after that. {NOT_A_WEIGHT}"
-            )
+def _tell_optimizers(model: Module) -> None:
+    """`model` is getting new weights, which the optimisers that train it know nothing of."""
+    parameters = model.parameters()
+    for optimizer in OPTIMIZERS:
+        if any(p in optimizer.state for p in parameters):
+            optimizer.changed_models = {**optimizer.changed_models, id(model): model}
+
+
+def refuse_late_weights(optimizer: Optimizer) -> None:
+    """Before a step: refuse a weight with a gradient that came too late for every optimiser."""
+    for model in optimizer.changed_models.values():
+        for path, p in model.named_parameters():
+            is_late = p.has_grad and p.serial > optimizer.number
+            if is_late and not any(p in other.state for other in OPTIMIZERS):
+                raise ValueError(
+                    f"{type(model).__name__}.{path} was made at {p.line}, after the optimiser, "
+                    "which therefore does not train it. Make each weight once, in __init__, and "
+                    f"the optimiser after that. {NOT_A_WEIGHT}"
+                )

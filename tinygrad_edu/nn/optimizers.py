@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from copy import copy
 
 from ..engine import ops
@@ -11,14 +12,17 @@ from ..engine.node import next_serial
 from ..engine.pitfalls import note_step
 from ..engine.storage import has_new_grad, overwrite, read, spend_grad
 from ..engine.value import Value
-from .clipping import OPTIMIZERS, Given, clip_grad_norm, distinct_parameters
-from .lost_weights import refuse_late_weights
+from .clipping import Given, clip_grad_norm, distinct_parameters
+from .lost_weights import OPTIMIZERS, refuse_late_weights
+from .module import Module
 
 State = dict[str, Data]
 
 
 class Optimizer:
     """Subclass it and define `update`. With `max_norm`, gradients are clipped before each step."""
+
+    changed_models: Mapping[int, Module] = {}  # those that got new weights after it was built
 
     def __init__(self, parameters: Given, lr: float, max_norm: float | None = None) -> None:
         self.parameters = distinct_parameters(parameters)
@@ -43,15 +47,12 @@ class Optimizer:
 
     def step(self) -> None:
         """Move each parameter, and spend its gradient: the next backward pass starts it anew."""
-        refuse_late_weights(self.state, self._came_too_late)
+        refuse_late_weights(self)
         due = [p for p in self.parameters if p.requires_grad and has_new_grad(p, self.number)]
         if self.max_norm is not None:
             clip_grad_norm(due, self.max_norm)
         read(self.parameters[0], "step()")
         QUIET.copy().run(self._move_all, due, float(self.lr))
-
-    def _came_too_late(self, p: Value) -> bool:
-        return p.serial > self.number and not any(p in other.state for other in OPTIMIZERS)
 
     def _move_all(self, due: list[Value], lr: float) -> None:
         is_ours = type(self) in (SGD, Adam)  # a subclass may keep its arguments, or change them
