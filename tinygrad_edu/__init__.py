@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from . import viz as viz
     from .analysis.checking import gradcheck as gradcheck
     from .analysis.explain import explain as explain
+    from .analysis.flow import UpdateRatios as UpdateRatios
     from .analysis.flow import gradient_flow as gradient_flow
     from .analysis.nan import find_nan as find_nan
     from .compiler import jit as jit
@@ -44,6 +45,7 @@ _TOOLS = {
     "gradcheck": "analysis.checking",
     "explain": "analysis.explain",
     "gradient_flow": "analysis.flow",
+    "UpdateRatios": "analysis.flow",
     "find_nan": "analysis.nan",
     "jit": "compiler",
     "check_engine": "teaching.engine_check",

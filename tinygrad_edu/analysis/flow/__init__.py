@@ -1,10 +1,19 @@
-"""Why a network does not learn: its gradient, layer by layer, and what is wrong with it.
+"""Where the gradient goes in a network, and what would stop it learning.
 
-`layers` finds the layers in the graph, `measure` takes their numbers, `diagnose` judges them.
+`survey.py` runs the pass. `measure.py` and `routes.py` take its numbers, `report.py` holds them,
+and `diagnose.py` judges them with the rules of `units.py`, `trends.py` and `stops.py`.
 """
 
-from .measure import gradient_flow
 from .report import Finding, GradientFlow, LayerFlow
 from .stops import why_no_gradient
+from .survey import gradient_flow
+from .updates import UpdateRatios
 
-__all__ = ["Finding", "GradientFlow", "LayerFlow", "gradient_flow", "why_no_gradient"]
+__all__ = [
+    "Finding",
+    "GradientFlow",
+    "LayerFlow",
+    "UpdateRatios",
+    "gradient_flow",
+    "why_no_gradient",
+]

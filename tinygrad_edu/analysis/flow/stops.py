@@ -49,8 +49,15 @@ def why_no_gradient(loss: Value, model: Any) -> str | None:
     starved = [p for p in parameters if not np.any(record.gradient(p))]
     found = behind_flat_op(record, starved)
     if not found and len(starved) == len(parameters) and is_lasting(record, starved):
-        found = where_it_stops(record, starved) or where_it_is_cut(record, starved)
+        found = where_it_stops(record, starved) or where_it_is_cut(
+            record, starved, "the parameters"
+        )
     return f"{found.cause} {found.remedy}" if found else None
+
+
+def without_gradient(record: BackwardPass, parameters: list[Value]) -> set[Value]:
+    """Those that the backward pass came to with a gradient of 0."""
+    return {p for p in parameters if p in record.grads and not np.any(record.grads[p])}
 
 
 def behind_flat_op(record: BackwardPass, starved: Collection[Value]) -> Finding | None:
@@ -104,13 +111,13 @@ def _reason(node: Value, i: int, g: Any) -> tuple[str, str]:
     return "it passes back 0 for all the numbers that it was given", remedy
 
 
-def where_it_is_cut(record: BackwardPass, cut_off: Collection[Value]) -> Finding:
+def where_it_is_cut(record: BackwardPass, cut_off: Collection[Value], named: str) -> Finding:
     """The finding for parameters that the backward pass never came to."""
     fed = depending_on(cut_off, record.nodes)
-    cause = "No path leads from the parameters to the loss."
+    cause = f"No path leads from {named} to the loss, so training changes nothing there."
     for node in record.nodes:
         if node.op is not None and node not in fed and not fed.isdisjoint(node.inputs):
-            cause += f" They reach it only through {_named(node)}, which has no gradient."
+            cause += f" The only route leads through {_named(node)}, which has no gradient."
             return Finding("disconnected", (), cause, "Use a smooth function there to train.")
     cuts = [node for node in record.nodes if node.op is not None and node.op.role == "cut"]
     cause += f" The graph is cut by {_named(cuts[-1])}." if cuts else ""

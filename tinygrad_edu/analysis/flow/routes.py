@@ -1,0 +1,131 @@
+"""The gradient's routes beyond a stack of layers: through time, skip connections and attention."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from statistics import fmean, geometric_mean
+
+import numpy as np
+
+from ...engine.backward import walk
+from ...engine.graph import depending_on, nodes_of
+from ...engine.mode import switched
+from ...engine.value import Value
+from ...structure import Block, Structure
+from ...structure.backward_pass import BackwardPass, contribution
+from ...structure.dense import role
+from ...structure.stages import Stage
+from ...support.norms import joint_length, length
+from .report import AttentionFlow, SkipFlow, TimeFlow
+
+Products = dict[Value, int]  # each with the position of the state among its inputs
+
+
+def through_time(
+    steps: list[list[Block]], structure: Structure, record: BackwardPass
+) -> TimeFlow | None:
+    """Follow the gradient back from the last step alone.
+
+    Where every step has a loss of its own, each has a gradient even if none passes through time.
+    """
+    weights, products = _recurrent_products(steps, structure)
+    while products and not any(np.any(record.gradient(node)) for node in products[-1]):
+        products.pop()  # padding, or steps that come after the loss
+    if len(products) < 3:
+        return None
+    own = depending_on(products[-1], nodes_of(*products[-1], since=_start(products[-1])))
+    states = {node.inputs[i] for node, i in products[-1].items()} - own
+    with switched(recording=True):  # a function whose gradient at these states is the loss's
+        parts = [(h * record.gradient(h)).sum() for h in states]
+        alone = BackwardPass(sum(parts[1:], parts[0]))
+    earlier = [step for step in products[:-1] if any(node in alone.grads for node in step)]
+    if len(earlier) < 2:
+        return None
+    sizes = [joint_length(map(alone.gradient, step)) for step in earlier]
+    by_weights = [
+        _sent_to_state(step, alone) / size
+        for step, size in zip(earlier, sizes, strict=True)
+        if size
+    ]
+    return TimeFlow(
+        tuple(structure.parameters[p] for p in weights),
+        tuple(joint_length(map(record.gradient, step)) for step in [*earlier, products[-1]]),
+        tuple(sizes),
+        factor=typical([before / after for before, after in pairwise(sizes) if after], 0.0),
+        weight_factor=typical(by_weights, 0.0),
+        is_gated=_is_bypassed(*earlier[-2:], products[-1]),
+    )
+
+
+def typical(factors: Iterable[float | None], otherwise: float = 1.0) -> float:
+    """The geometric mean of those factors that are known, and neither 0 nor infinite."""
+    known = [x for x in factors if x and np.isfinite(x)]
+    return geometric_mean(known) if known else otherwise
+
+
+def _recurrent_products(
+    steps: list[list[Block]], structure: Structure
+) -> tuple[list[Value], list[Products]]:
+    """The weights that multiply the result of an earlier step, and their products in each step."""
+    finder, found = structure.finder, []
+    for step in steps:
+        nodes = [node for block in step for node in block.nodes]
+        found.append({
+            node: 1 - i
+            for node in nodes
+            if node in finder.products or role(node) == "matrix product"
+            for i, x in enumerate(node.inputs[:2])
+            if x in finder.from_parameters and role(node) != "lookup"
+        })  # fmt: skip
+    behind = {x: finder.parameters_behind([x.inputs[1 - i]]) for s in found for x, i in s.items()}
+    later = depending_on(behind, structure.nodes)
+    weights = {
+        p: None for s in found for x, i in s.items() if x.inputs[i] in later for p in behind[x]
+    }
+    products = [{x: i for x, i in s.items() if weights.keys() & behind[x]} for s in found]
+    return list(weights), [step for step in products if step]
+
+
+def _start(step: Products) -> int:
+    return min(node.serial for node in step)
+
+
+def _sent_to_state(step: Products, record: BackwardPass) -> float:
+    return joint_length(contribution(x, i, record.gradient(x)) for x, i in step.items())
+
+
+def _is_bypassed(first: Products, second: Products, third: Products) -> bool:
+    """Whether the first step reaches the third without the second's recurrent weights."""
+    others = [node for node in nodes_of(*third, since=_start(first)) if node not in second]
+    return not depending_on(first, others).isdisjoint(third)
+
+
+def skips(structure: Structure, stages: list[Stage], record: BackwardPass) -> Iterator[SkipFlow]:
+    names = {block: stage.layer.name for stage in stages for block in stage.blocks}
+    in_loops = {block for loop in structure.recurrences for block in loop.blocks}
+    for block in structure.blocks:
+        x, total = block.skip, block.nodes[-1]
+        if x is None or x not in record.grads or total not in record.grads or block in in_loops:
+            continue
+        i = int(total.inputs[0] is x)  # where f(x) is
+        nodes = nodes_of(total.inputs[i], since=x.serial)
+        inside = depending_on([x], nodes)
+        branch, g = [node for node in nodes if node in inside], record.grads[total]
+        back = dict(walk(branch, contribution(total, i, g), inside)) if branch[1:] else {}
+        blocks = (structure.block_of[node] for node in branch[1:])
+        around = dict.fromkeys(names[each] for each in blocks if each in names)
+        yield SkipFlow(tuple(around), length(g), length(back.get(x, 0.0)))
+
+
+def attention(structure: Structure) -> Iterator[AttentionFlow]:
+    found = defaultdict(list)  # heads that a loop computes one by one count together
+    for block in structure.blocks:
+        for weights in block.attention_weights:
+            if weights.shape[-1] > 1 and weights.requires_grad:
+                name = block.name if block.kind == "attention" else f"{block.name} {weights.line}"
+                found[name.strip()].append(weights.raw)
+    for name, all_weights in found.items():
+        top = fmean(weights.max(axis=-1).mean() for weights in all_weights)
+        yield AttentionFlow(name, max(weights.shape[-1] for weights in all_weights), top)

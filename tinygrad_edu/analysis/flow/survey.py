@@ -1,0 +1,138 @@
+"""`gradient_flow`: one backward pass, measured along every route, and then diagnosed."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ...engine.value import Value
+from ...nn import Module
+from ...nn.activations import name_of
+from ...nn.looking import looking_only
+from ...nn.plain import as_module
+from ...structure import BackwardPass, Structure
+from ...structure.dense import role
+from ...structure.stages import Stage, find_stages
+from . import routes
+from .diagnose import diagnosed
+from .measure import Measured
+from .report import GradientFlow, LayerFlow
+from .stops import replayed, without_rounding
+
+
+def gradient_flow(loss: Value, model: Any) -> GradientFlow:
+    """Follow the gradient of `loss` back through `model`, and say what would stop it learning.
+
+    `model` is a module, an object with `parameters()`, or a list of Values. This runs its own
+    backward pass, and changes no `.data` or `.grad`.
+
+    >>> from tinygrad_edu import nn
+    >>> model = nn.MLP(2, [8] * 9 + [1], "sigmoid", seed=0)
+    >>> flow = gradient_flow(nn.mse(model([[1, 2], [3, 1]]), [0, 1]), model)
+    >>> [finding.kind for finding in flow.findings]
+    ['vanishing']
+    """
+    if not isinstance(loss, Value):
+        raise TypeError(
+            "gradient_flow takes a loss and the model that it was computed with, not "
+            f"{type(loss).__name__} and {type(model).__name__}"
+        )
+    module = as_module(model)
+    if not module.named_state():
+        raise ValueError(f"{type(model).__name__} has no parameters for a gradient to reach")
+    with looking_only(model), np.errstate(all="ignore"):
+        record = without_rounding(loss)
+        structure = Structure(record.nodes, module)
+        stages = [stage for stage in find_stages(structure) if stage.layer.sites[0].z.size]
+        measured = [Measured(stage, record) for stage in stages]
+        layers = _each_layer_once(measured, record)
+        outputs = [x for x in layers if not x.is_hidden]
+        loops = (routes.through_time(x.steps, structure, record) for x in structure.recurrences)
+        flow = GradientFlow(
+            _with_unused([x.row for x in measured], stages, module),
+            [loop for loop in loops if loop is not None],
+            list(routes.skips(structure, stages, record)),
+            list(routes.attention(structure)),
+            float(np.sum(loss.raw)),
+            layers[-1].examples if layers else 0,
+            *_beside_chance(outputs, record) or (None, None),
+        )
+        return diagnosed(flow, layers, _error(outputs, record), record, module)
+
+
+def _each_layer_once(measured: list[Measured], record: BackwardPass) -> list[Measured]:
+    """The layers that the gradient comes to. Weights learn from all their time steps together."""
+    uses: dict[Any, list[Measured]] = {}
+    for x in measured:
+        if x.layer.sites[0].out in record.grads:
+            like = x.stage.parameters[0], x.row.activation, x.row.units, len(x.layer.units)
+            uses.setdefault(x if x.row.time_step is None else like, []).append(x)
+    whole = {}
+    for first, *others in uses.values():
+        stages = [x.stage for x in (first, *others)]
+        whole.update(dict.fromkeys(stages, Measured(_joined(stages), record) if others else first))
+    for stage, x in whole.items():
+        x.sources += {whole[source] for source in stage.sources & whole.keys()} - {x, *x.sources}
+    return list(dict.fromkeys(whole.values()))
+
+
+def _joined(stages: list[Stage]) -> Stage:
+    calls = zip(*(stage.layer.units for stage in stages), strict=True)
+    layer = replace(
+        stages[0].layer,
+        units=[[site for sites in same for site in sites] for same in calls],
+        name=stages[0].layer.name.partition(" (use ")[0],
+    )
+    blocks = [block for stage in stages for block in stage.blocks]
+    return Stage(layer, blocks, [norm for stage in stages for norm in stage.norms])
+
+
+def _error(outputs: list[Measured], record: BackwardPass) -> float:
+    """How wrong the outputs still are: the size of their gradient, for an average example."""
+    tables = [x.layer.table(lambda site: record.gradient(site.out)) for x in outputs]
+    if not tables:
+        return math.inf
+    # Under a mean, each example's gradient has been divided by their number already.
+    root = record.root
+    is_sum = role(root) == "total" and np.all(record.gradient(root.inputs[0]) == 1)
+    is_sum |= root.params.get("reduction") == "sum"
+    is_sum &= all(len(x.layer.units[0]) == 1 for x in outputs)
+    return float(sum(np.abs(g).sum() / (len(g) if is_sum else 1) for g in tables))
+
+
+def _beside_chance(outputs: list[Measured], record: BackwardPass) -> tuple[float, float] | None:
+    """An average example's cross-entropy, and that of guessing. None if the loss is not one.
+
+    However it is written, a cross-entropy comes to log(classes) when all the scores are 0.
+    """
+    scores = [site.z for x in outputs for site in x.layer.sites]
+    again = replayed(record, {z: np.zeros(z.shape, z.dtype) for z in scores}) or {}
+    for node in reversed(again):
+        for x in outputs if node.size and node.dtype.kind == "f" else ():
+            for classes, n in product((max(x.row.units, 2), 2), (1, x.examples)):  # a mean or a sum
+                if math.isclose(np.mean(again[node].raw), n * math.log(classes), rel_tol=1e-5):
+                    return float(np.mean(node.raw)) / n, math.log(classes)
+    return None
+
+
+def _with_unused(rows: list[LayerFlow], stages: list[Stage], model: Module) -> list[LayerFlow]:
+    """Add a row for each module that declares its kind, and whose weights the loss does not use."""
+    position = {value: i for i, (_, value) in enumerate(model.named_state())}
+    listed = {p for stage in stages for p in stage.parameters}
+    starts = [position[stage.parameters[0]] for stage in stages]
+    for path, module in model.named_modules():
+        kind = type(module).declaration.kind
+        weights = [p for _, p in module.named_weights() if p in position] if kind else []
+        if weights and listed.isdisjoint(weights):
+            listed.update(weights)
+            activation = name_of(getattr(module, "activation", "identity"))
+            units = weights[0].shape[-1] if kind == "lookup" else getattr(module, "n_out", 1)
+            start = position[weights[0]]
+            place = next((i for i, other in enumerate(starts) if other > start), len(starts))
+            rows.insert(place, LayerFlow(path or type(module).__name__, activation, units, kind))
+            starts.insert(place, start)
+    return rows
