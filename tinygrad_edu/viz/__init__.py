@@ -11,6 +11,7 @@ from .picture import set_svg_renderer as set_svg_renderer
 # The charts load on first use, so that drawing a graph does not wait for matplotlib.
 if TYPE_CHECKING:
     from .flow import draw_flow_over_time as draw_flow_over_time
+    from .flow import draw_histograms as draw_histograms
     from .plots import plot_attention as plot_attention
     from .plots import plot_confusion as plot_confusion
     from .plots import plot_curve as plot_curve
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _CHARTS = {
     "draw_flow_over_time": "flow",
     "plot_attention": "plots",
+    "draw_histograms": "flow",
     "plot_confusion": "plots",
     "plot_curve": "plots",
     "plot_images": "plots",

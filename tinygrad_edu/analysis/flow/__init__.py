@@ -4,7 +4,7 @@
 and `diagnose.py` judges them with the rules of `units.py`, `trends.py` and `stops.py`.
 """
 
-from .report import Finding, GradientFlow, LayerFlow
+from .report import Finding, GradientFlow, Histogram, LayerFlow
 from .stops import why_no_gradient
 from .survey import gradient_flow
 from .updates import UpdateRatios
@@ -12,6 +12,7 @@ from .updates import UpdateRatios
 __all__ = [
     "Finding",
     "GradientFlow",
+    "Histogram",
     "LayerFlow",
     "UpdateRatios",
     "gradient_flow",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -59,8 +60,8 @@ class Measured:
             dead=float(off.all(axis=0).mean()),
             saturated=float(saturated.mean()),
             copies=copies,
-            outputs=_histogram(outputs, outputs),
-            gradients=_histogram(np.log10(np.abs(gradients)), gradients),
+            outputs=_histogram(outputs),
+            gradients=_histogram(np.abs(gradients), np.log10),
         )
         # What a trend is judged on. The last activation goes with the loss, so it is skipped.
         self.gradient = grad_norm if self.is_hidden else delta_norm
@@ -114,14 +115,11 @@ def _ratio(x: float | None, y: float) -> float | None:
     return x / y if x is not None and y else None
 
 
-def _histogram(x: Array, original: Array) -> Histogram | None:
-    x = x[np.isfinite(x)]
-    if not x.size:
-        return None
-    low, high = float(x.min()), float(x.max())
+def _histogram(x: Array, scale: Callable[[Array], Array] = np.asarray) -> Histogram:
+    zeros, x = float(np.mean(x == 0)), scale(x[np.isfinite(x) & (x != 0)])
+    low, high = (float(x.min()), float(x.max())) if x.size else (0.0, 0.0)
     places = (x - low) / (high - low) if 0 < high - low < math.inf else np.full(x.size, 0.5)
-    counts, _ = np.histogram(places, BINS, (0, 1))
-    return Histogram(low, high, tuple(counts.tolist()), float(np.mean(original == 0)))
+    return Histogram(low, high, tuple(np.histogram(places, BINS, (0, 1))[0].tolist()), zeros)
 
 
 def flat_outputs(layer: DenseLayer) -> tuple[Array | None, Array | None]:

@@ -23,7 +23,7 @@ class Histogram:
     low: float
     high: float
     counts: tuple[int, ...]
-    zeros: float  # the share of the numbers that are exactly 0
+    zeros: float  # the share of the numbers that are exactly 0, which are in no bin
 
 
 @dataclass(frozen=True)
@@ -121,12 +121,16 @@ class GradientFlow:
             "checked: the learning rate, the data, and whether the network can fit it."
         )
 
+    @property
+    def summary(self) -> list[LayerFlow]:
+        """`layers`, with only the first and the last step of a loop of more than ten."""
+        last = max((x.time_step or 0 for x in self.layers), default=0)
+        return [x for x in self.layers if last < 10 or x.time_step in (None, 0, last)]
+
     def _tables(self) -> list[Table]:
         header = ["layer", "units", "gradient", "factor", "= weights", "× norm", "× slope"]
         header += ["weight grad", "output mean ± std", "dead", "saturated"]
-        last_step = max((x.time_step or 0 for x in self.layers), default=0)
-        ends = (None, *range(last_step + 1)) if last_step < 12 else (None, 0, 1, last_step)
-        rows = [_row(x) for x in self.layers if x.time_step in ends]
+        rows = [_row(x) for x in self.summary]
         if not any(x.norm_factor for x in self.layers):
             header, *rows = (row[:5] + row[6:] for row in [header, *rows])
         in_time = [
