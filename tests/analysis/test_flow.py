@@ -100,7 +100,8 @@ CASES = {
     "too large": (lambda: nn.MLP(6, [16] * 7 + [3], "relu", init="normal", seed=0), ["exploding"]),
     "all dead": (lambda: with_bias(-50), ["dead"]),
     "most dead": (lambda: with_bias(-50, slice(12)), ["dead"]),
-    "saturated": (lambda: nn.MLP(6, [16, 3], init=normal(5), seed=0), ["saturated"]),
+    "saturated": (lambda: nn.MLP(6, [16, 3], init=normal(5), seed=0),
+                  ["saturated", "overconfident"]),
     "pushed flat": (lambda: with_bias(8, activation="tanh"), ["saturated"]),
     "equal": (lambda: nn.MLP(6, [8, 3], init=lambda shape, _: np.full(shape, 0.1)), ["symmetric"]),
     "zeros": (lambda: nn.MLP(6, [8, 8, 3], "sigmoid", init="zeros"), ["symmetric"]),
@@ -206,9 +207,11 @@ class Residual(nn.Module):
 
 
 @pytest.mark.parametrize("last_init", [None, "zeros", normal(1e-6)])
-def test_residual_blocks_with_dropout_are_healthy(last_init):
+def test_residual_blocks_with_dropout_keep_the_gradient(last_init):
     flow = flow_of(Residual(last_init))
-    assert flow.findings == [] and len(flow.layers) == 14
+    assert len(flow.layers) == 14 and len(flow.skips) == 6
+    # With no norm, six branches of the default size make the scores large: a loss of 10.7.
+    assert [x.kind for x in flow.findings] == ["overconfident"] * (last_init is None)
 
 
 def test_copies_are_still_copies_after_rounding_but_chance_makes_none():
@@ -336,7 +339,8 @@ def test_a_saturated_output_matters_only_where_it_is_stuck():
 
     assert found(nn.mse(model(X), np.zeros(48))) == ["saturated"]
     assert found(nn.mse(model(X), np.ones(48))) == []
-    assert found(nn.binary_cross_entropy(model(X), np.zeros(48), probabilities=True)) == []
+    not_stuck = nn.binary_cross_entropy(model(X), np.zeros(48), probabilities=True)
+    assert found(not_stuck) == ["overconfident"]
 
 
 def test_disconnected_parameters():

@@ -57,11 +57,11 @@ def find_stages(structure: Structure) -> list[Stage]:
 def _as_layer(blocks: list[Block], structure: Structure) -> DenseLayer:
     steps = [block for block in blocks if block.time_step is not None]
     sites = [_site(block, structure) for block in steps or blocks]
-    is_hidden = any(site.out in structure.finder.feeds_a_layer for site in sites[:1] + sites[-1:])
-    if steps and blocks[0].kind == "recurrent":  # where each step feeds the next
-        is_hidden = sites[-1].out in structure.finder.feeds_a_layer
+    is_hidden = sites[-1].out in structure.finder.feeds_a_layer
     first = blocks[0]
-    name = first.name if first.kind != "code" else structure.parameters[first.parameters[0]]
+    held = {p for _, p in first.module.named_weights()} if first.module is not None else set()
+    is_whole_module = first.kind == "recurrent" or held == set(first.parameters)
+    name = first.name if is_whole_module else structure.parameters[first.parameters[0]]
     return DenseLayer([sites], first.parameters, first.depth, is_hidden, name or first.kind)
 
 

@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from ...support.text import html_table, number, plain_table
+from ...support.text import html_table, listed, number, plain_table
 
 Kind: TypeAlias = Literal[
     "vanishing", "exploding", "dead", "saturated", "symmetric", "disconnected", "blocked",
@@ -134,11 +134,14 @@ class GradientFlow:
         if not any(x.norm_factor for x in self.layers):
             header, *rows = (row[:5] + row[6:] for row in [header, *rows])
         in_time = [
-            [", ".join(x.weights), *_cells(len(x.gradients), x.gradients[0], x.gradients[-1])]
+            [listed(x.weights, 2), *_cells(len(x.gradients), x.gradients[0], x.gradients[-1])]
             + _cells(x.factor)
             for x in self.recurrences
         ]
-        skips = [[", ".join(x.around), *_cells(x.along, x.through)] for x in self.skips]
+        skips = [
+            [" to ".join(dict.fromkeys(x.around[:1] + x.around[-1:])), *_cells(x.along, x.through)]
+            for x in self.skips
+        ]
         attention = [[x.name, *_cells(x.steps, x.top_weight)] for x in self.attention]
         tables = [
             (header, rows),

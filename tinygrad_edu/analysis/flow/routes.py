@@ -35,27 +35,26 @@ def through_time(
         products.pop()  # padding, or steps that come after the loss
     if len(products) < 3:
         return None
-    own = depending_on(products[-1], nodes_of(*products[-1], since=_start(products[-1])))
-    states = {node.inputs[i] for node, i in products[-1].items()} - own
-    with switched(recording=True):  # a function whose gradient at these states is the loss's
-        parts = [(h * record.gradient(h)).sum() for h in states]
-        alone = BackwardPass(sum(parts[1:], parts[0]))
-    earlier = [step for step in products[:-1] if any(node in alone.grads for node in step)]
-    if len(earlier) < 2:
+    *before, last = steps[: len(products)]
+    earlier = {node for step in before for block in step for node in block.nodes}
+    edges = [edge for block in last for node in block.nodes for edge in record.edges(node)]
+    with switched(recording=True):  # a function whose gradient is what the last step sends back
+        parts = [(x.source * x.contribution).sum() for x in edges if x.source in earlier]
+        alone = BackwardPass(sum(parts, Value(0.0)))
+    reached = [step for step in products[:-1] if any(node in alone.grads for node in step)]
+    if len(reached) < 2:
         return None
-    sizes = [joint_length(map(alone.gradient, step)) for step in earlier]
-    by_weights = [
-        _sent_to_state(step, alone) / size
-        for step, size in zip(earlier, sizes, strict=True)
-        if size
-    ]
+    real = [joint_length(map(record.gradient, step)) for step in [*reached, products[-1]]]
+    sizes = [*(joint_length(map(alone.gradient, step)) for step in reached), real[-1]]
     return TimeFlow(
         tuple(structure.parameters[p] for p in weights),
-        tuple(joint_length(map(record.gradient, step)) for step in [*earlier, products[-1]]),
+        tuple(real),
         tuple(sizes),
-        factor=typical([before / after for before, after in pairwise(sizes) if after], 0.0),
-        weight_factor=typical(by_weights, 0.0),
-        is_gated=_is_bypassed(*earlier[-2:], products[-1]),
+        factor=typical([first / then for first, then in pairwise(sizes) if then], 0.0),
+        weight_factor=typical(
+            [_weight_factor(step, record) for step in products[-len(reached) :]], 0.0
+        ),
+        is_gated=_is_bypassed(*reached[-2:], products[-1]),
     )
 
 
@@ -85,20 +84,19 @@ def _recurrent_products(
         p: None for s in found for x, i in s.items() if x.inputs[i] in later for p in behind[x]
     }
     products = [{x: i for x, i in s.items() if weights.keys() & behind[x]} for s in found]
-    return list(weights), [step for step in products if step]
+    return list(weights), products
 
 
-def _start(step: Products) -> int:
-    return min(node.serial for node in step)
-
-
-def _sent_to_state(step: Products, record: BackwardPass) -> float:
-    return joint_length(contribution(x, i, record.gradient(x)) for x, i in step.items())
+def _weight_factor(step: Products, record: BackwardPass) -> float:
+    sent = joint_length(contribution(x, i, record.gradient(x)) for x, i in step.items())
+    return sent and sent / joint_length(map(record.gradient, step))
 
 
 def _is_bypassed(first: Products, second: Products, third: Products) -> bool:
     """Whether the first step reaches the third without the second's recurrent weights."""
-    others = [node for node in nodes_of(*third, since=_start(first)) if node not in second]
+    others = [
+        node for node in nodes_of(*third, since=min(x.serial for x in first)) if node not in second
+    ]
     return not depending_on(first, others).isdisjoint(third)
 
 
@@ -124,7 +122,7 @@ def attention(structure: Structure) -> Iterator[AttentionFlow]:
     for block in structure.blocks:
         for weights in block.attention_weights:
             if weights.shape[-1] > 1 and weights.requires_grad:
-                name = block.name if block.kind == "attention" else f"{block.name} {weights.line}"
+                name = block.name if block.kind == "attention" else f"{block.name} ({weights.line})"
                 found[name.strip()].append(weights.raw)
     for name, all_weights in found.items():
         top = fmean(weights.max(axis=-1).mean() for weights in all_weights)

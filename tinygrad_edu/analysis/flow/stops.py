@@ -49,9 +49,9 @@ def why_no_gradient(loss: Value, model: Any) -> str | None:
     starved = [p for p in parameters if not np.any(record.gradient(p))]
     found = behind_flat_op(record, starved)
     if not found and len(starved) == len(parameters) and is_lasting(record, starved):
-        found = where_it_stops(record, starved) or where_it_is_cut(
-            record, starved, "the parameters"
-        )
+        found = where_it_stops(record, starved)
+        if not found and record.grads.keys().isdisjoint(starved):
+            found = where_it_is_cut(record, starved, "the parameters")
     return f"{found.cause} {found.remedy}" if found else None
 
 
@@ -86,8 +86,10 @@ def where_it_stops(record: BackwardPass, starved: Collection[Value]) -> Finding 
     """The last op that has a gradient and hands none on towards the `starved` parameters."""
     fed = depending_on(starved, record.nodes)
     for node, g in record.grads.items():
+        if length(g) < np.finfo(node.dtype).tiny ** 0.5:  # so small that it may just underflow
+            continue
         for i, x in enumerate(node.inputs):
-            if x in fed and passes_back(node, i) and np.any(g) and not np.any(record.gradient(x)):
+            if x in fed and passes_back(node, i) and not np.any(record.gradient(x)):
                 why, remedy = _reason(node, i, g)
                 cause = f"No gradient passes back through {_named(node)}: {why}."
                 return Finding("blocked", (), cause, remedy)
