@@ -15,6 +15,7 @@ from .report import Finding, GradientFlow
 from .units import ENOUGH_EXAMPLES, SOLVED, names
 
 SHARP = 0.9  # the mean top weight of saturated attention
+LEARNED = 0.8  # of the loss of chance
 
 
 def diagnosed(
@@ -27,19 +28,28 @@ def diagnosed(
     if fault := _not_finite(layers, flow.loss) or _blocked(layers, record, model):
         return replace(flow, findings=[x for x in (*found, fault) if x], checked=checked)
 
-    found += [units.symmetric(layers), units.dead_units(layers, error)]
-    found += [units.saturated(layers, error), _sharp_attention(flow, error)]
+    # Training can make attention sharp and memory short, where that is what the task asks for.
+    beats_chance = flow.chance and (flow.cross_entropy or 0) < LEARNED * flow.chance
+    has_learned = bool(error <= SOLVED or beats_chance)
+    symmetric = units.symmetric(layers)
+    found += [symmetric, units.dead_units(layers, error), units.saturated(layers, error)]
+    found += [] if has_learned else [_sharp_attention(flow)]
     # Equal weights can make the gradients cancel, which is no fault of the depth.
-    if not (found[1] and any(x.stay_copies for x in layers)):
-        found += [trends.vanishing(layers), *(trends.in_time(x, error) for x in flow.recurrences)]
-    if not any(x and x.kind == "exploding" for x in found):
-        found.append(trends.exploding(layers, flow.skips, error) or _overconfident(flow, layers))
+    if not (symmetric and any(x.stay_copies for x in layers)):
+        found.append(trends.vanishing(layers))
+        found += [] if has_learned else map(trends.vanishing_in_time, flow.recurrences)
+    explosions = [trends.exploding_in_time(loop, error) for loop in flow.recurrences]
+    if not any(explosions):  # which would show in the layers before the loop too
+        explosions = [trends.exploding(layers, flow.skips, error) or _overconfident(flow, layers)]
+    found += explosions
 
     looked_for = {
-        "dead, saturated or equal units": layers,
+        "dead or equal units": layers,
+        "saturated units": layers and error > SOLVED,
         "a gradient that vanishes or explodes from layer to layer": layers[1:],
-        "one that does so through time": flow.recurrences,
-        "saturated attention": flow.attention,
+        "one that vanishes through time": flow.recurrences and not has_learned,
+        "one that explodes through time": flow.recurrences,
+        "saturated attention": flow.attention and not has_learned,
         "a loss far above chance": flow.chance and flow.examples >= ENOUGH_EXAMPLES,
     }
     checked += [what for what, applies in looked_for.items() if applies]
@@ -83,9 +93,9 @@ def _blocked(layers: list[Measured], record: BackwardPass, model: Module) -> Fin
     return found and replace(found, layers=names(sick))
 
 
-def _sharp_attention(flow: GradientFlow, error: float) -> Finding | None:
+def _sharp_attention(flow: GradientFlow) -> Finding | None:
     sick = [x for x in flow.attention if x.top_weight >= SHARP]
-    if not sick or error <= SOLVED:
+    if not sick:
         return None
     worst = max(sick, key=lambda x: x.top_weight)
     return Finding(
@@ -124,8 +134,7 @@ def _remarks(
     record: BackwardPass,
 ) -> Iterator[str]:
     for loop in flow.recurrences:
-        has_faded = loop.from_last_step[0] < trends.VANISHED * loop.from_last_step[-1]
-        if has_faded and all(x.layers != loop.weights for x in findings):
+        if trends.has_faded(loop) and all(x.layers != loop.weights for x in findings):
             yield f"{trends.over_time('shrinks', loop)} That matters if the task needs a long memory."
     starved = [x for x in layers if not x.row.delta_norm]
     if off := [x for x in layers if units.is_off_by_chance(x)]:

@@ -156,15 +156,17 @@ def _most_growth(error: float) -> float:
     return EXPLODED if error > SOLVED else EXPLODED**2
 
 
-def in_time(loop: TimeFlow, error: float) -> Finding | None:
-    first, last = loop.from_last_step[0], loop.from_last_step[-1]
-    if max(loop.from_last_step) > last * _most_growth(error):
-        remedy = "Use nn.clip_grad_norm, and start from smaller recurrent weights."
-        return Finding("exploding", loop.weights, over_time("grows", loop), remedy)
+def exploding_in_time(loop: TimeFlow, error: float) -> Finding | None:
+    if max(loop.from_last_step) <= loop.from_last_step[-1] * _most_growth(error):
+        return None
+    remedy = "Use nn.clip_grad_norm, and start from smaller recurrent weights."
+    return Finding("exploding", loop.weights, over_time("grows", loop), remedy)
+
+
+def vanishing_in_time(loop: TimeFlow) -> Finding | None:
     # With a loss at the end alone, the early steps have no other gradient to learn from.
     is_starved = loop.gradients[0] < VANISHED**2 * max(loop.gradients)
-    is_forgetful = loop.factor < FORGETFUL and first <= VANISHED * last
-    if error <= SOLVED or not (is_starved or is_forgetful):
+    if not (is_starved or (has_faded(loop) and loop.factor < FORGETFUL)):
         return None
     if loop.is_gated:
         remedy = "Start the bias of the gate that keeps the old state, the forget gate, higher."
@@ -174,6 +176,10 @@ def in_time(loop: TimeFlow, error: float) -> Finding | None:
         remedy = "Use an LSTM or shorter sequences, and keep the inputs at a spread near 1."
     cause = f"{over_time('shrinks', loop)} So the network cannot learn from the early steps."
     return Finding("vanishing", loop.weights, cause, remedy)
+
+
+def has_faded(loop: TimeFlow) -> bool:
+    return loop.from_last_step[0] < VANISHED * loop.from_last_step[-1]
 
 
 def over_time(verb: str, loop: TimeFlow) -> str:
