@@ -48,7 +48,7 @@ def _drawer(thing: Any) -> Callable[..., Picture]:
         return draw_graph
 
     from ..analysis.checking import GradCheck
-    from ..analysis.flow import GradientFlow
+    from ..analysis.flow import GradientFlow, UpdateRatios
     from ..analysis.nan import NanOrigin
     from ..training import History, PerceptronHistory, StructureChoice
     from . import checks, flow, plots, training
@@ -56,6 +56,7 @@ def _drawer(thing: Any) -> Callable[..., Picture]:
     alone: dict[type, Callable[..., Picture]] = {
         GradCheck: checks.draw_check,
         NanOrigin: checks.draw_nan,
+        UpdateRatios: flow.draw_updates,
         PerceptronHistory: training.draw_training,
         StructureChoice: training.draw_training,
     }

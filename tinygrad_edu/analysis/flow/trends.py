@@ -124,7 +124,10 @@ def exploding(layers: list[Measured], skips: list[SkipFlow], error: float) -> Fi
     last = max((x for x in layers if not x.is_hidden), key=lambda x: x.gradient, default=None)
     if last is None or not last.gradient:
         return None
-    sick = [x for x in layers if x.gradient > last.gradient * _most_growth(error)]
+    # After a step that is too large, a norm still keeps the layer's outputs at their usual size.
+    has_norms = any(x.stage.norms for x in layers)
+    limit = last.gradient * _most_growth(error)
+    sick = [x for x in layers if x.gradient > limit * (10 if has_norms else 1)]
     if not sick:
         return None
     top, route = max(sick, key=lambda x: x.gradient), _route(last, layers)

@@ -1,0 +1,277 @@
+"""The gradient's routes through time, skip connections, norms, convolutions and attention."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tests.analysis.networks import (
+    HandConv,
+    HandGRU,
+    HandLSTM,
+    HandNorm,
+    HandRNN,
+    Reader,
+    Skip,
+    Transformer,
+    cnn,
+    deep_mlp,
+    images,
+    normal,
+    resnet,
+    tokens,
+)
+from tinygrad_edu import Value, nn
+
+
+def loss_of(model, seed=0, steps=12):
+    if hasattr(model, "loss"):
+        return model.loss(*tokens(steps, seed))
+    x, y = images(seed)
+    return nn.cross_entropy(model(x), y)
+
+
+def flow_of(model, **options):
+    return tg.gradient_flow(loss_of(model, **options), model)
+
+
+def kinds(flow):
+    return [finding.kind for finding in flow.findings]
+
+
+HEALTHY = {
+    "cnn": lambda seed: cnn(seed=seed),
+    "own cnn with norms": lambda seed: cnn(HandConv, True, seed),
+    "resnet": lambda seed: resnet(2, seed),
+    "sigmoids with norms": lambda seed: deep_mlp(10, "sigmoid", nn.BatchNorm, seed=seed),
+    "small weights with norms": lambda seed: deep_mlp(8, "tanh", HandNorm, normal(0.01), seed),
+    "rnn": lambda seed: Reader(nn.RNN, True, seed),
+    "own rnn": lambda seed: Reader(HandRNN, False, seed),
+    "lstm": lambda seed: Reader(nn.LSTM, False, seed),
+    "own lstm": lambda seed: Reader(HandLSTM, True, seed),
+    "own gru": lambda seed: Reader(HandGRU, False, seed),
+    "transformer": lambda seed: Transformer(seed=seed),
+    "own transformer": lambda seed: Transformer(1, True, 0.02, False, seed),
+}
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_healthy_networks_fresh_and_trained(name):
+    for seed in range(3):
+        model = HEALTHY[name](seed)
+        assert flow_of(model, seed=seed).findings == []
+    optimizer = nn.Adam(model.parameters(), lr=0.01)
+    for batch in range(30):
+        loss_of(model, batch + 1).backward()
+        optimizer.step()
+    assert flow_of(model).findings == []
+
+
+def recurrent_weights(model):
+    return model.cell.Wh if isinstance(model.cell, HandRNN) else model.cell.weight_hh
+
+
+@pytest.mark.parametrize("every_step", [False, True])
+@pytest.mark.parametrize(("cell", "name"), [(nn.RNN, "cell.weight_hh"), (HandRNN, "cell.Wh")])
+def test_small_recurrent_weights_are_named(cell, name, every_step):
+    model = Reader(cell, every_step)
+    recurrent_weights(model).data[:] *= 0.3
+    flow = flow_of(model)
+    (finding,), (loop,) = flow.findings, flow.recurrences
+    assert (finding.kind, finding.layers) == ("vanishing", (name,)) and name in finding.cause
+    assert loop.factor == pytest.approx(0.22, abs=0.04) and not loop.is_gated
+    assert loop.weight_factor == pytest.approx(0.3, abs=0.03) and len(loop.gradients) == 12
+    assert (loop.gradients[0] > 0.1 * loop.gradients[-1]) == every_step
+
+
+def test_the_steps_have_the_gradients_of_the_backward_pass():
+    cell, h, sums = nn.Layer(4, 4, "identity", seed=0), np.ones((3, 4)), []
+    for _ in range(5):
+        sums.append(cell(h))
+        h = sums[-1].tanh()
+    (loop,) = tg.gradient_flow(h.sum(), cell).recurrences
+    h.sum().backward()
+    assert loop.gradients == pytest.approx([np.linalg.norm(z.grad) for z in sums])
+    assert loop.from_last_step == pytest.approx(loop.gradients)
+
+
+@pytest.mark.parametrize("cell", [nn.RNN, HandRNN])
+def test_large_recurrent_weights_explode(cell):
+    model = Reader(cell)
+    recurrent_weights(model).data[:] *= 5
+    finding = flow_of(model, steps=30).findings[-1]
+    assert finding.kind == "exploding" and "recurrent weights cell." in finding.cause
+
+
+def test_an_lstm_remembers_by_its_forget_gate_and_not_by_its_weights():
+    model = Reader(nn.LSTM)
+    model.cell.weight_hh.data[:] = 0
+    flow = flow_of(model)
+    assert flow.findings == [] and flow.recurrences[0].factor == pytest.approx(0.73, abs=0.05)
+    own, model = Reader(HandLSTM), Reader(nn.LSTM)
+    own.cell.forget.bias.data[:] = model.cell.bias.data[32:64] = -3
+    for closed in (own, model):
+        (finding,) = flow_of(closed).findings
+        assert finding.kind == "vanishing" and "forget gate" in finding.remedy
+
+
+def test_a_long_sequence_is_a_fault_only_if_the_early_steps_get_nothing():
+    assert kinds(flow_of(Reader(HandRNN), steps=60)) == ["vanishing"]
+    flow = flow_of(Reader(HandRNN, every_step=True), steps=60)
+    assert flow.findings == [] and "long memory" in flow.remarks[0]
+
+
+def with_skips(*branches):
+    first, head = nn.Layer(64, 32, seed=0), nn.Layer(32, 4, "identity", seed=0)
+    return nn.Sequential(nn.Flatten(), first, *map(Skip, branches), head)
+
+
+def test_the_two_gradients_at_a_skip_connection():
+    first, branch = nn.Layer(2, 3, seed=0), nn.MLP(3, [5, 3], seed=0)
+    x = first(np.ones((4, 2)))
+    fx = branch(x)
+    loss = ((x + fx) ** 2).sum()
+    (skip,) = tg.gradient_flow(loss, [first, branch]).skips
+    loss.backward()
+    assert skip.along == pytest.approx(np.linalg.norm(fx.grad)) and len(skip.around) == 2
+    assert skip.through == pytest.approx(np.linalg.norm(x.grad - fx.grad))
+
+
+def test_skips_save_a_deep_stack_but_not_a_deep_branch():
+    sigmoids = [nn.Layer(32, 32, "sigmoid", seed=i) for i in range(8)]
+    assert "vanishing" not in kinds(flow_of(with_skips(*sigmoids)))
+    (finding,) = flow_of(with_skips(nn.Sequential(sigmoids))).findings
+    assert finding.kind == "vanishing" and all("branch" in name for name in finding.layers)
+
+
+def test_many_skips_without_a_norm_explode():
+    (finding,) = flow_of(
+        with_skips(*(nn.Layer(32, 32, "relu", seed=i) for i in range(20)))
+    ).findings
+    assert finding.kind == "exploding" and "20 skip connections" in finding.cause
+
+
+@pytest.mark.parametrize("norm", [nn.BatchNorm, lambda n: HandNorm(n, axis=0)])
+def test_a_norm_makes_up_for_the_size_of_the_weights(norm):
+    small, large = (flow_of(deep_mlp(4, "tanh", norm, normal(std))).layers for std in (0.1, 10))
+    assert small[2].weight_factor == pytest.approx(large[2].weight_factor / 100, rel=1e-3)
+    assert small[2].factor == pytest.approx(large[2].factor, rel=1e-3)
+    assert small[2].factor == pytest.approx(small[1].grad_norm / small[2].grad_norm)
+
+
+@pytest.mark.parametrize("conv", [nn.Conv2d, HandConv])
+def test_dead_and_equal_filters(conv):
+    model = cnn(conv)
+    model.layers[3].bias.data[:14] = -50
+    (finding,) = flow_of(model).findings
+    assert finding.layers == ("layers.3",) and "14 of the 16 relu units" in finding.cause
+    model = cnn(conv)
+    model.layers[0].weight.data[:] = 0.1
+    assert flow_of(model).findings[0].kind == "symmetric"
+
+
+def test_the_cause_of_vanishing_is_the_true_one():
+    def cause(model):
+        return next(x.cause for x in flow_of(model).findings if x.kind == "vanishing")
+
+    assert "weights are too small" in cause(deep_mlp(5, "tanh", init=normal(0.01)))
+    decayed = deep_mlp(10, "sigmoid")
+    for p in decayed.parameters()[:-2]:
+        p.data[:] *= 1e-35
+    assert "sigmoid's slope is never above 0.25" in cause(decayed)
+    scaled = deep_mlp(3, "tanh")
+    scaled.layers.insert(3, lambda h: h * 1e-3 + h.mean(axis=0).detach())
+    assert "between layers.1 and layers.4 multiplies it by 0.001" in cause(scaled)
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_saturated_attention(by_hand):
+    model = Transformer(by_hand=by_hand)
+    model.blocks[1].attend.query.weight.data[:] *= 60
+    flow = flow_of(model)
+    (finding,) = flow.findings
+    assert finding.kind == "saturated" and finding.layers[0].startswith("blocks.1.attend")
+    assert [x.top_weight > 0.95 for x in flow.attention] == [False, True]
+
+
+def own_cross_entropy(scores, y):
+    counts = scores.exp()
+    return -(counts / counts.sum(axis=1, keepdims=True))[np.arange(len(y)), y].log().mean()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        nn.cross_entropy,
+        own_cross_entropy,
+        lambda scores, y: nn.cross_entropy(scores, y, "sum") + 3,
+        lambda scores, y: sum(map(nn.cross_entropy, scores, y)) / len(y),
+    ],
+)
+def test_a_first_loss_far_above_chance_in_a_list_of_values(loss):
+    rng, (x, y) = np.random.default_rng(0), tokens(3)
+    C, W1, W2 = (Value(rng.normal(size=shape)) for shape in [(27, 10), (30, 200), (200, 27)])
+
+    def flow():
+        scores = (C[x].reshape(-1, 30) @ W1 / 6).tanh() @ W2
+        return tg.gradient_flow(loss(scores, y[:, -1]), [C, W1, W2])
+
+    assert kinds(flow()) == ["overconfident"] and "3.3 of chance" in flow().findings[0].cause
+    W2.data[:] *= 0.01
+    assert flow().findings == [] and flow().cross_entropy == pytest.approx(3.3, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("stop", "words"),
+    [(np.round, "round"), (Value.softmax, "axis with one number"), (lambda p: p * 0, "factor")],
+)
+def test_no_gradient_at_all_is_never_no_findings(stop, words):
+    model, (x, y) = nn.MLP(64, [8, 1], seed=0), images()
+    (finding,) = tg.gradient_flow(nn.mse(stop(model(x.reshape(-1, 64))), y), model).findings
+    assert finding.kind == "blocked" and words in finding.cause
+
+
+def test_a_clean_report_says_what_it_looked_for():
+    regression = nn.MLP(2, [4, 1], seed=0)
+    plain = tg.gradient_flow(nn.mse(regression(np.eye(2)), [3, 4]), regression).verdict
+    assert "Not checked: the learning rate" in plain
+    assert not any(word in plain for word in ("time", "attention", "chance"))
+    assert "through time" in str(flow_of(Reader(nn.LSTM)))
+    assert "attention" in flow_of(Transformer(1)).verdict
+
+
+def test_it_changes_no_state_and_keeps_no_graph():
+    model = nn.Sequential(resnet(1), nn.Dropout(0.1, seed=0))
+    loss = loss_of(model)
+    before = pickle.dumps(model)
+    flow = tg.gradient_flow(loss, model)
+    assert pickle.dumps(model) == before
+    for report in (flow, flow_of(Reader(nn.RNN)), flow_of(Transformer(1))):
+        assert b"numpy" not in pickle.dumps(report) and b"engine" not in pickle.dumps(report)
+
+
+def test_the_histograms_count_the_outputs_and_their_gradients():
+    layer, head = nn.Layer(64, 16, "relu", seed=0), nn.Layer(16, 1, "identity", seed=0)
+    h = layer(images()[0].reshape(-1, 64))
+    loss = (head(h) ** 2).sum()
+    row = tg.gradient_flow(loss, [layer, head]).layers[0]
+    loss.backward()
+    assert row.outputs.zeros == np.mean(h.data == 0)
+    assert list(row.outputs.counts) == list(np.histogram(h.data[h.data > 0], 40)[0])
+    assert list(row.gradients.counts) == list(np.histogram(np.log10(abs(h.grad)), 40)[0])
+    assert 10**row.gradients.high == pytest.approx(abs(h.grad).max())
+
+
+def test_update_ratios_in_a_loop_of_ones_own():
+    model = Reader(HandRNN)
+    updates, expected = tg.UpdateRatios(model), []
+    optimizer = nn.SGD(model.parameters(), lr=0.1)
+    for batch in range(3):
+        loss_of(model, batch).backward()
+        w = model.cell.Wh
+        expected.append(0.1 * np.linalg.norm(w.grad) / np.linalg.norm(w.data))
+        optimizer.step()
+        updates.record()
+    assert updates.ratios["cell.Wh"] == pytest.approx(expected)
+    assert np.isnan(updates.ratios["cell.b"][0]) and "cell.Wh" in str(updates)
