@@ -131,8 +131,9 @@ def test_the_two_gradients_at_a_skip_connection():
     first, branch = nn.Layer(2, 3, seed=0), nn.MLP(3, [5, 3], seed=0)
     x = first(np.ones((4, 2)))
     fx = branch(x)
-    loss = ((x + fx) ** 2).sum()
-    (skip,) = tg.gradient_flow(loss, [first, branch]).skips
+    head = nn.Layer(3, 1, seed=0)
+    loss = head(x + fx).sum()
+    (skip,) = tg.gradient_flow(loss, [first, branch, head]).skips
     loss.backward()
     assert skip.along == pytest.approx(np.linalg.norm(fx.grad)) and len(skip.around) == 2
     assert skip.through == pytest.approx(np.linalg.norm(x.grad - fx.grad))
@@ -181,8 +182,8 @@ def test_the_cause_of_vanishing_is_the_true_one():
         p.data[:] *= 1e-35
     assert "sigmoid's slope is never above 0.25" in cause(decayed)
     scaled = deep_mlp(3, "tanh")
-    scaled.layers.insert(3, lambda h: h * 1e-3 + h.mean(axis=0).detach())
-    assert "between layers.1 and layers.4 multiplies it by 0.001" in cause(scaled)
+    scaled.layers.insert(3, lambda h: h * 1e-4 + h.mean(axis=0).detach())
+    assert "between layers.1 and layers.4 multiplies it by 0.0001" in cause(scaled)
 
 
 @pytest.mark.parametrize("by_hand", [False, True])
@@ -242,7 +243,7 @@ def test_a_clean_report_says_what_it_looked_for():
 
 
 def test_it_changes_no_state_and_keeps_no_graph():
-    model = nn.Sequential(resnet(1), nn.Dropout(0.1, seed=0))
+    model = nn.Sequential(cnn(norm=True), nn.Dropout(0.1, seed=0))
     loss = loss_of(model)
     before = pickle.dumps(model)
     flow = tg.gradient_flow(loss, model)

@@ -65,11 +65,21 @@ def _as_layer(blocks: list[Block], structure: Structure) -> DenseLayer:
     return DenseLayer([sites], first.parameters, first.depth, is_hidden, name or first.kind)
 
 
+def weights_in(block: Block, structure: Structure) -> set[Value]:
+    """The weights that the block uses, and what it makes from them alone, such as `w.T`."""
+    known = structure.finder.from_parameters
+    weights = {x for node in block.nodes for x in node.inputs if x in known}
+    for node in block.nodes:
+        if (arrays := {x for x in node.inputs if x.shape or x.requires_grad}) and arrays <= weights:
+            weights.add(node)
+    return weights
+
+
 def _site(block: Block, structure: Structure) -> Site:
     """The block's output, as an activation of the last node that needs more than its elements."""
     z = block.outputs[-1]
     steps: list[Value] = []
-    weights, own, needed = structure.finder.from_parameters, set(block.nodes), {z}
+    weights, own, needed = weights_in(block, structure), set(block.nodes), {z}
     taken: list[Value] = []
     while (node := max(needed, key=lambda x: x.serial)) in own and node.op is not None:
         if node.op.kind not in ("elementwise", "logical") or not weights.isdisjoint(node.inputs):
@@ -106,7 +116,7 @@ def _norms_after(stage: Stage, structure: Structure) -> list[Block]:
 
 def _connect(stages: list[Stage], structure: Structure) -> None:
     stage_of = {block: stage for stage in stages for block in stage.blocks}
-    feeding = defaultdict(list)
+    feeding: dict[Block, list[Block]] = defaultdict(list)
     for arrow in structure.arrows:
         feeding[arrow.user] += [arrow.source] if arrow.source else []
     latest: dict[Block, set[Stage]] = {}  # the last stages on the routes to a block's output

@@ -135,7 +135,7 @@ def _remarks(
 ) -> Iterator[str]:
     for loop in flow.recurrences:
         if trends.has_faded(loop) and all(x.layers != loop.weights for x in findings):
-            yield f"{trends.over_time('shrinks', loop)} That matters if the task needs a long memory."
+            yield f"{trends.over_time('shrinks', loop)} That matters for a long memory."
     starved = [x for x in layers if not x.row.delta_norm]
     if off := [x for x in layers if units.is_off_by_chance(x)]:
         yield (

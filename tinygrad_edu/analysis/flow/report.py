@@ -134,9 +134,9 @@ class GradientFlow:
         if not any(x.norm_factor for x in self.layers):
             header, *rows = (row[:5] + row[6:] for row in [header, *rows])
         in_time = [
-            [listed(x.weights, 2), *_cells(len(x.gradients), x.gradients[0], x.gradients[-1])]
-            + _cells(x.factor)
+            [listed(x.weights, 2), *_cells(len(sizes), sizes[0], sizes[-1], x.factor)]
             for x in self.recurrences
+            if (sizes := x.gradients)
         ]
         skips = [
             [" to ".join(dict.fromkeys(x.around[:1] + x.around[-1:])), *_cells(x.along, x.through)]

@@ -16,7 +16,7 @@ from ...engine.value import Value
 from ...structure import Block, Structure
 from ...structure.backward_pass import BackwardPass, contribution
 from ...structure.dense import role
-from ...structure.stages import Stage
+from ...structure.stages import Stage, weights_in
 from ...support.norms import joint_length, length
 from .report import AttentionFlow, SkipFlow, TimeFlow
 
@@ -54,7 +54,7 @@ def through_time(
         weight_factor=typical(
             [_weight_factor(step, record) for step in products[-len(reached) :]], 0.0
         ),
-        is_gated=_is_bypassed(*reached[-2:], products[-1]),
+        is_gated=_is_bypassed(reached[-2], reached[-1], products[-1]),
     )
 
 
@@ -68,23 +68,24 @@ def _recurrent_products(
     steps: list[list[Block]], structure: Structure
 ) -> tuple[list[Value], list[Products]]:
     """The weights that multiply the result of an earlier step, and their products in each step."""
-    finder, found = structure.finder, []
-    for step in steps:
-        nodes = [node for block in step for node in block.nodes]
-        found.append({
-            node: 1 - i
-            for node in nodes
-            if node in finder.products or role(node) == "matrix product"
-            for i, x in enumerate(node.inputs[:2])
-            if x in finder.from_parameters and role(node) != "lookup"
-        })  # fmt: skip
-    behind = {x: finder.parameters_behind([x.inputs[1 - i]]) for s in found for x, i in s.items()}
-    later = depending_on(behind, structure.nodes)
-    weights = {
-        p: None for s in found for x, i in s.items() if x.inputs[i] in later for p in behind[x]
+    found = [dict(x for block in step for x in _products(block, structure)) for step in steps]
+    weights_of = {
+        node: [x for x in nodes_of(node.inputs[1 - i]) if x in structure.parameters]
+        for step in found
+        for node, i in step.items()
     }
-    products = [{x: i for x, i in s.items() if weights.keys() & behind[x]} for s in found]
+    later = depending_on(weights_of, structure.nodes)
+    recurrent = (node for step in found for node, i in step.items() if node.inputs[i] in later)
+    weights = dict.fromkeys(p for node in recurrent for p in weights_of[node])
+    products = [{x: i for x, i in step.items() if weights.keys() & weights_of[x]} for step in found]
     return list(weights), products
+
+
+def _products(block: Block, structure: Structure) -> Iterator[tuple[Value, int]]:
+    weights = weights_in(block, structure)
+    for node in block.nodes if block.kind != "lookup" else ():
+        if node in structure.finder.products or role(node) == "matrix product":
+            yield from ((node, 1 - i) for i in (0, 1) if node.inputs[i] in weights)
 
 
 def _weight_factor(step: Products, record: BackwardPass) -> float:

@@ -98,7 +98,7 @@ def _error(outputs: list[Measured], record: BackwardPass) -> float:
         return math.inf
     # Under a mean, each example's gradient has been divided by their number already.
     root = record.root
-    is_sum = role(root) == "total" and np.all(record.gradient(root.inputs[0]) == 1)
+    is_sum = role(root) == "total" and bool(np.all(record.gradient(root.inputs[0]) == 1))
     is_sum |= root.params.get("reduction") == "sum"
     is_sum &= all(len(x.layer.units[0]) == 1 for x in outputs)
     return float(sum(np.abs(g).sum() / (len(g) if is_sum else 1) for g in tables))

@@ -84,7 +84,7 @@ def _between_layers(route: list[Measured], sign: int) -> tuple[str, str] | None:
     """If the code between two layers does more to the gradient than all the layers, say so."""
     own, between = 0.0, {}  # in powers of ten, counted in the direction of `sign`
     for late, early in pairwise(route):
-        if early.gradient and late.passed_back:
+        if early.gradient and late.gradient and late.passed_back:
             own += sign * math.log10(late.passed_back / late.gradient)
             between[late, early] = sign * math.log10(early.gradient / late.passed_back)
     if not between or sum(between.values()) <= own:
@@ -102,7 +102,7 @@ def _why_it_shrinks(route: list[Measured]) -> tuple[str, str]:
         return found
     weights, norm, slope = _factors(route)
     hidden = [x for x in route[:-1] if x.is_hidden]
-    # Weight decay shrinks weights that get no gradient, so a slope that is cause enough comes first.
+    # Weight decay shrinks weights that get no gradient, so the slope is blamed if it is enough.
     if weights * norm < slope and slope ** len(hidden) > VANISHED:
         if any(x.row.kind == "norm" or x.stage.norms for x in route) and norm < weights:
             return "The norms scale it down.", "Start their weights at 1, and scale the inputs."
@@ -142,7 +142,7 @@ def exploding(layers: list[Measured], skips: list[SkipFlow], error: float) -> Fi
         )
         remedy = "Put a norm in each branch, or start each branch's last weights at 0."
         return Finding("exploding", names(sick), cause, remedy)
-    weights, norm, _ = _factors(route)
+    _, norm, _ = _factors(route)
     why, remedy = _between_layers(route, 1) or (
         ("The norms scale it up.", "Use fewer layers, or skip connections.")
         if norm != 1 and any(x.stage.norms for x in route[1:-1])
