@@ -182,7 +182,7 @@ def test_the_cause_of_vanishing_is_the_true_one():
         p.data[:] *= 1e-35
     assert "sigmoid's slope is never above 0.25" in cause(decayed)
     scaled = deep_mlp(3, "tanh")
-    scaled.layers.insert(3, lambda h: h * 1e-4 + h.mean(axis=0).detach())
+    scaled.layers.insert(3, lambda h: h @ (1e-4 * np.eye(32)))
     assert "between layers.1 and layers.4 multiplies it by 0.0001" in cause(scaled)
 
 

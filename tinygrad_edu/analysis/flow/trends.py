@@ -113,7 +113,9 @@ def _why_it_shrinks(route: list[Measured]) -> tuple[str, str]:
     flattest = min(hidden, key=lambda x: x.slope, default=route[0])
     steepest = round(max(slopes_across(flattest.layer.sites[0])), 2)
     if steepest < 1:
-        return f"The {flattest.row.activation}'s slope is never above {steepest}.", remedy
+        why = f"The {flattest.row.activation}'s slope is never above {steepest}."
+        also = " That alone is enough, and weight decay shrinks weights that get no gradient."
+        return why + (also if weights < slope else ""), remedy
     return (
         "The slopes of so many layers multiply up.",
         "Use fewer layers, norms or skip connections.",
