@@ -13,9 +13,13 @@ const chromiumOnPath = (process.env.PATH ?? "")
   .find(existsSync);
 
 export default defineConfig({
-  testDir: "tests",
+  projects: [
+    { name: "tests", testDir: "tests" },
+    { name: "benchmark", testDir: "benchmarks", testMatch: "speed.ts" },
+    { name: "picture", testDir: "scripts", testMatch: "picture.ts" },
+  ],
   workers: 1,
-  timeout: 180_000,
+  timeout: 300_000,
   expect: { timeout: 60_000 }, // Python's start can be slow on a busy machine
   forbidOnly: true,
   reporter: "list",

@@ -1,5 +1,6 @@
 // The playground as a visitor works it. Every test also fails on an error or a foreign request.
 
+import { readdirSync, statSync } from "node:fs";
 import { deflateSync } from "node:zlib";
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 import { DEFAULTS, type Settings } from "../src/train/settings.ts";
@@ -72,6 +73,13 @@ export class Playground {
 
 export function link(view: string, content: unknown): string {
   return `./#${view}=${deflateSync(JSON.stringify(content)).toString("base64url")}`;
+}
+
+/** In bytes. */
+export function sizeOfSite(): number {
+  const dist = new URL("../dist/", import.meta.url);
+  const files = readdirSync(dist, { recursive: true, encoding: "utf8" });
+  return files.reduce((sum, file) => sum + statSync(new URL(file, dist)).size, 0);
 }
 
 export async function numberIn(element: Locator, name: string): Promise<number> {

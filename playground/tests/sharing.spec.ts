@@ -1,9 +1,8 @@
-import { readdirSync, statSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { test as plainTest } from "@playwright/test";
 import { DEFAULTS, layers } from "../src/train/settings.ts";
-import { expect, link, Playground, test } from "./page.ts";
+import { expect, link, Playground, sizeOfSite, test } from "./page.ts";
 
 test("code from a link waits for Run, and leaves the visitor's own alone", async ({
   site,
@@ -127,8 +126,5 @@ test("a failed download is named, and can be tried again", async ({ site, page, 
 });
 
 plainTest("the site is under 30 MB", () => {
-  const dist = new URL("../dist/", import.meta.url);
-  const files = readdirSync(dist, { recursive: true, encoding: "utf8" });
-  const bytes = files.reduce((sum, file) => sum + statSync(new URL(file, dist)).size, 0);
-  expect(bytes).toBeLessThan(30e6);
+  expect(sizeOfSite()).toBeLessThan(30e6);
 });
