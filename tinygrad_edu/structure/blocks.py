@@ -18,7 +18,6 @@ import numpy as np
 from ..engine.arrays import Data
 from ..engine.graph import nodes_of, passes_back
 from ..engine.mode import ModuleCall
-from ..engine.ops.layout import Join
 from ..engine.value import Value
 from ..support.norms import joint_length
 from .backward_pass import BackwardPass, contribution
@@ -151,7 +150,7 @@ def _regions(
 
     def belong_together(x: Value, y: Value) -> bool:
         source, user = (x, y) if x.serial < y.serial else (y, x)
-        is_border = source in skips or isinstance(user.op, Join)
+        is_border = source in skips or _joins(user)
         return x in rest and y in rest and x.call is y.call and not is_border
 
     level: dict[Value, int] = {}  # the most borders on a path to the node
@@ -172,6 +171,12 @@ def _regions(
             yield region
 
 
+def _joins(node: Value) -> bool:
+    """Whether it puts several arrays together, as concatenate and stack do."""
+    is_layout = node.op is not None and node.op.kind == "layout"
+    return is_layout and role(node) != "lookup" and len(node.inputs) > 1
+
+
 def _skipping_input(node: Value, finder: DenseFinder) -> Value | None:
     """`x`, if `node` is x + f(x) for some f with weights."""
     if role(node) != "sum":
@@ -187,14 +192,10 @@ def _skipping_input(node: Value, finder: DenseFinder) -> Value | None:
 
 
 def _plain_kind(nodes: list[Value]) -> str:
-    computing = [node for node in nodes if node.op is not None and node.op.kind != "layout"]
-    if not computing:
+    if all(node.op is not None and node.op.kind == "layout" for node in nodes):
         return "reshape"
-    return (
-        role(computing[0])
-        if len(nodes) == 1 and role(nodes[0]) in ("activation", "sum")
-        else "code"
-    )
+    is_one_op = len(nodes) == 1 and role(nodes[0]) in ("activation", "sum")
+    return role(nodes[0]) if is_one_op else "code"
 
 
 def _connect(blocks: list[Block], block_of: dict[Value, Block], finder: DenseFinder) -> list[Arrow]:

@@ -55,6 +55,9 @@ class Structure:
         """The weights, frozen ones too, each with its path in the model, or "" if it has none."""
         models = [self.model] if self.model is not None else outermost_modules(self.nodes, None)
         found = {v: path for model in models for path, v in model.named_weights()}
+        if any(path.isdigit() for path in found.values()):  # a list: try the user's variables
+            variables = Names(self.nodes)
+            found |= {v: variables.of(v) or path for v, path in found.items() if path.isdigit()}
         if self.model is None:
             for node, users in self.users.items():
                 if is_declared(node) and node.requires_grad and not any(x.call for x in users):
@@ -127,12 +130,13 @@ class Structure:
 
     def _shared_path(self, parameters: list[Value], n_layers: int) -> str:
         """The path that these parameters share, such as "layers.0", or else the first one's."""
-        paths = [(self.parameters[p] or self.names.of(p) or "").split(".") for p in parameters]
-        levels = takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))
-        shared = [parts[0] for parts in levels]
-        if shared[-1:] == ["weight"]:
-            shared = shared[:-1]
+        paths = [self.parameters[p] or self.names.of(p) or "" for p in parameters]
+        shared = f".{common_path(paths)}".removesuffix(".weight")[1:]
         is_whole_model = n_layers == 1 and self.model is not None and not self._declared
-        return ".".join(shared) or (
-            type(self.model).__name__ if is_whole_model else ".".join(paths[0])
-        )
+        return shared or (type(self.model).__name__ if is_whole_model else paths[0])
+
+
+def common_path(paths: list[str]) -> str:
+    """The start that all paths share: blocks.0, for blocks.0.up.weight and blocks.0.norm.bias."""
+    levels = zip(*(path.split(".") for path in paths), strict=False)
+    return ".".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))

@@ -72,6 +72,8 @@ def plot_weights(
     """
     weights, noun = _by_unit(run(model, example), layer)
     weights = as_array(weights, "the layer's weight")
+    if noun == "row" and shape is not None and math.prod(shape) == len(weights):
+        weights, noun = weights.T, "column"
     n_units, n_in = len(weights), weights[0].size
     for name, given, n in [("labels", labels, n_units), ("features", features, n_in)]:
         if given is not None and len(given) != n:
@@ -118,14 +120,16 @@ def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
         if tensors:
             wanted = tensors
             break
-    # How these are used is not known, so they are shown as they are stored.
-    weights = np.atleast_2d(next((p for p in wanted if p.ndim > 1), wanted[0]).raw)
+    # No dense layer says which way these run, so they are shown as they are stored.
+    tensor = next((p for p in wanted if p.ndim > 1), wanted[0])
+    if not tensor.shape:
+        raise ValueError("these single weights form layers only in a loss: pass that too")
+    weights = np.atleast_2d(tensor.raw)
     if weights.ndim == 2:
         return weights, "row"
-    if weights.shape[-2] != weights.shape[-1] and weights.shape[0] == weights.shape[1]:
-        is_declared = any(x.kind == "convolution" for x in blocks)
-        if not is_declared:  # the square comes first, as in (5, 5, channels, filters)
-            weights = np.moveaxis(weights.T, (-1, -2), (-2, -1))
+    square_first = weights.shape[0] == weights.shape[1] and weights.shape[-2] != weights.shape[-1]
+    if square_first and not any(x.kind == "convolution" for x in blocks):
+        weights = np.swapaxes(weights.T, -1, -2)  # from (5, 5, channels, filters)
     return weights, "filter"
 
 

@@ -50,7 +50,7 @@ def shapes_text(values: Iterable[Value]) -> str:
 def weights_lines(parameters: list[Value]) -> list[str]:
     """The shapes of the matrices, which leaves out the biases. Without any, just a count."""
     if matrices := [p for p in parameters if p.ndim > 1]:
-        return textwrap.wrap(f"W {shapes_text(matrices)}", 18)
+        return f"W {shapes_text(matrices)}".replace(", ", ",\n").splitlines()
     return [counted(sum(p.size for p in parameters), "weight")] if parameters else []
 
 
@@ -72,7 +72,8 @@ def describe(blocks: list[Block], structure: Structure, is_whole_module: bool) -
     if main.dense is not None:
         # Only a module can say that it is a dense layer: these may as well be a filter's weights.
         box.title = box.title or ("lookup" if main.kind == "lookup" else "linear")
-        box.name = box.name or main.name
+        matrices = [structure.parameters[p] for p in box.parameters if p.ndim > 1]
+        box.name = box.name or listed(matrices, 2) or main.name
         steps = [x for x in main.dense.sites[0].steps if structure.block_of[x] in blocks]
         box.details += [*weights_lines(box.parameters), *_op_lines(steps)]
     elif is_declared:

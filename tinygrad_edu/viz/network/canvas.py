@@ -35,7 +35,8 @@ class Canvas:
 
     def given(self, x: float, digits: int = 3) -> str:
         """A weight or an input. The user's choice of digits comes before `digits`."""
-        return number(x, self.digits or digits)
+        least = 3 if 99.5 <= abs(x) < 1000 else 1  # 140 is easier to read than 1.4e2
+        return number(x, self.digits or max(digits, least))
 
     def worked(self, x: float, digits: int = 3) -> str:
         """A result of the forward or the backward pass, which an exercise leaves blank."""

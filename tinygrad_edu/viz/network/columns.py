@@ -77,12 +77,12 @@ def _column(passes: Run, layer: DenseLayer) -> Column:
     column.grad_size = passes.gradient_size([p for p in layer.parameters if p in behind_weights])
     if (record := passes.record) is not None:
         column.blames = layer.table(lambda site: record.gradient(site.z))
+    off, saturated = flat_outputs(layer)
     if passes.has_example:
-        off, saturated = flat_outputs(layer)
         column.outputs = outputs
         column.dead = None if off is None else np.asarray(off.all(axis=0))
         column.saturated = None if saturated is None else float(saturated.mean())
-    elif layer.activation == "relu" and len(layer.sites) == 1:
+    elif off is not None and len(layer.sites) == 1:
         # A unit that was off throughout the last backward pass got no gradient at all.
         g = _weight_grads(passes, layer)
         column.dead = None if g is None else ~np.asarray(g.any(axis=1))

@@ -31,7 +31,7 @@ _FILLS = {
 }  # fmt: skip
 _INPUT, _OUTPUT = Block("input", []), Block("output", [])  # they stand for the world outside
 _BAR, _RISE = 22, 32  # points: the height of a bar beside the time steps, and its distance
-_WIDEST = 1300  # points
+_WIDEST = 1400  # points
 _MOST_LISTED = 40
 
 
@@ -102,10 +102,11 @@ class BlockDiagram:
                 return letters.setdefault(box_of[arrow.source], chr(ord("A") + len(letters) % 26))
             return names.get(block, "out" if block is arrow.user else "in")
 
-        links = links_among(boxes, self.arrows, lambda arrow, block: None)
+        links = links_among(boxes, self.arrows, port)
         columns = in_columns(boxes, links)
         widths = [max(_size(box, self._label(box))[0] for box in column) for column in columns]
-        for row in wrapped(columns, links, widths, _WIDEST / self.canvas.text_scale):
+        for part in wrapped(columns, links, widths, _WIDEST / self.canvas.text_scale):
+            row = [box for box in part if box.kind != "port"]
             links = links_among(row, self.arrows, port)
             self._row(in_columns(row, links), links)
 
@@ -138,7 +139,7 @@ class BlockDiagram:
     def _label(self, box: Box, is_crowded: bool = False) -> Label:
         if box.kind == "sum":
             return line(box.title, INK, 17)
-        lines = [small(shortened(box.name, 20))] if box.name else []
+        lines = [small(shortened(box.name, 20))] if box.name not in ("", box.title) else []
         lines.append(line(shortened(box.title, 20), INK, 12, bold=box.kind != "port"))
         lines += [small(shortened(x, 22), INK) for x in box.details]
         lines += [small(box.shape, style.INPUT_LINE)] if box.shape else []

@@ -11,9 +11,10 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
-from itertools import takewhile
 
+from ...engine.value import Value
 from ...structure import Arrow, Block, Structure
+from ...structure.network import common_path
 from ...structure.recurrence import Recurrence
 from ...support.text import counted, listed
 from .boxes import Box, blocks_in, describe, shapes_text, weights_lines
@@ -45,8 +46,8 @@ class Folder:
         """A box for each block. It takes in the activation after it, or the rest of its module."""
         calls: dict[Hashable, list[Block]] = defaultdict(list)
         for block in blocks:
-            is_innermost = block.module is not None and not block.module.named_modules()[1:]
-            is_part = is_innermost and block.module is not self.structure.model
+            is_inner = block.module is not None and block.module is not self.structure.model
+            is_part = is_inner and not block.module.named_modules()[1:]
             calls[block.nodes[-1].call if is_part else None].append(block)
         whole = [x for call, x in calls.items() if call and sum(bool(b.parameters) for b in x) <= 1]
         group_of = {block: [block] for block in blocks} | {b: x for x in whole for b in x}
@@ -66,28 +67,32 @@ class Folder:
         typical = steps[min(1, len(steps) - 1)]  # the first step has no step before it
         inside = self._join_copies(self._boxes(typical.blocks))
         typical.parts = inside if inside[1:] else []
-        module = self._holding("loop", self._boxes(loop.blocks[:1]) + inside, is_part_too=True)
-        box = Box("recurrent", module.title, loop.blocks, module.name)
+        box = Box("recurrent", "loop", loop.blocks, shape=self._leaving(loop.blocks))
+        box.name, box.parts = self._path(box.parameters), _ends(steps, _MOST_STEPS)
         box.details = [counted(len(steps), "step"), *weights_lines(box.parameters)]
-        box.shape, box.parts = self._leaving(loop.blocks), _ends(steps, _MOST_STEPS)
-        if len(inside) == 1 and (dense := typical.blocks[0].dense) is not None:
-            box.name = listed(self.structure.parameters[p] for p in box.parameters)
+        if box.name in self.modules:
+            box.title = type(self.modules[box.name]).__name__
+        if len(inside) == 1 and inside[0].kind == "recurrent":
+            box.title, box.name = inside[0].title, inside[0].name
+        elif len(inside) == 1 and (dense := typical.blocks[0].dense) is not None:
             box.details.append(dense.activation)
         return box
 
-    def _holding(self, title: str, parts: list[Box], is_part_too: bool = False) -> Box:
-        """A box around `parts`, named after the module that holds them, or after their paths."""
-        names = list(dict.fromkeys(part.name for part in parts if part.parameters))
-        levels = zip(*(name.split(".") for name in names), strict=False)
-        name = ".".join(level[0] for level in takewhile(lambda x: len(set(x)) == 1, levels))
-        if name and name in self.modules and (names[1:] or is_part_too):
-            title = type(self.modules[name]).__name__
-        elif not name:
-            name = listed(names, 4)
-        elif names[1:] and not name[-1].isdigit():  # items of one list, as in layers.4-6
-            name = f"{names[0]}-{names[-1].removeprefix(f'{name}.')}"
-        blocks = blocks_in(parts)
-        return Box("repeat", title, blocks, name, shape=self._leaving(blocks), parts=parts)
+    def _repeat(self, parts: list[Box]) -> Box:
+        box = Box("repeat", "block", blocks_in(parts), parts=parts)
+        box.name, box.shape = self._path(box.parameters), self._leaving(box.blocks)
+        if box.name in self.modules and all(part.name != box.name for part in parts):
+            box.title = type(self.modules[box.name]).__name__
+        return box
+
+    def _path(self, parameters: list[Value]) -> str:
+        """Where they are kept: "blocks.0", "layers.4-6" for items of a list, or "U, W, b"."""
+        paths = [self.structure.parameters[p] for p in parameters]
+        shared = common_path(paths)
+        ends = [path.removeprefix(f"{shared}.").split(".")[0] for path in paths]
+        if shared and len(set(ends)) > 1 and all(end.isdigit() for end in ends):
+            return f"{shared}.{ends[0]}-{ends[-1]}"
+        return shared or listed(dict.fromkeys(ends), 4)
 
     def _leaving(self, blocks: list[Block]) -> str:
         inside, block_of = set(blocks), self.structure.block_of
@@ -105,7 +110,7 @@ class Folder:
             if box not in met:
                 met.add(box)
                 for source in (x for block in box.blocks for x in self.sources[block]):
-                    place(box_of[source])
+                    place(box_of.get(source, box))
                 order[box] = None
 
         position = {block: i for i, block in enumerate(self.structure.blocks)}
@@ -122,18 +127,7 @@ class Folder:
             group = copies.setdefault((box.form, _any_number(box.name), sources), [])
             group.append(box)
             first_copy.update(dict.fromkeys(box.blocks, group[0]))
-        joined = []
-        for first, *others in copies.values():
-            if others:
-                is_shared = all(x.name == first.name for x in others)
-                first = replace(
-                    first,
-                    title=f"{first.title} ×{len(others) + 1}",
-                    name=first.name if is_shared else _any_number(first.name),
-                    blocks=blocks_in([first, *others]),
-                )
-            joined.append(first)
-        return joined
+        return self._in_order([box for group in copies.values() for box in _joined(group)])
 
     def _fold_repeats(self, boxes: list[Box]) -> list[Box]:
         index = {block: i for i, box in enumerate(boxes) for block in box.blocks}
@@ -162,10 +156,21 @@ class Folder:
             if (k - 1) * n < 3:
                 n = k = 1
             runs = [boxes[i : i + n] for i in range(start, start + k * n, n)]
-            units = [self._holding("block", run) if n > 1 else run[0] for run in runs]
+            units = [self._repeat(run) if n > 1 else run[0] for run in runs]
             folded += _ends(units, _MOST_REPEATS)
             start += k * n
         return folded
+
+
+def _joined(copies: list[Box]) -> list[Box]:
+    """One box for them, with a * where their names differ. Two without weights stay apart."""
+    first = copies[0]
+    if len(copies) < (2 if first.parameters else 3):
+        return copies
+    levels = zip(*(box.name.split(".") for box in copies), strict=True)
+    name = ".".join(level[0] if len(set(level)) == 1 else "*" for level in levels)
+    title = f"{first.title} ×{len(copies)}"
+    return [replace(first, title=title, name=name, blocks=blocks_in(copies))]
 
 
 def _any_number(name: str) -> str:

@@ -25,38 +25,34 @@ class Link:
 
 
 def links_among(
-    boxes: list[Box], arrows: list[Arrow], port: Callable[[Arrow, Block], str | None]
+    boxes: list[Box], arrows: list[Arrow], port: Callable[[Arrow, Block], str]
 ) -> list[Link]:
     """`port(arrow, block)` names the end of an arrow whose `block` is in none of the boxes."""
     box_of = {block: box for box in boxes for block in box.blocks}
     ports: dict[tuple[str, bool], Box] = {}
     links: dict[tuple[Box, Box], Link] = {}
 
-    def end(arrow: Arrow, block: Block) -> Box | None:
-        if block in box_of or (name := port(arrow, block)) is None:
-            return box_of.get(block)
+    def end(arrow: Arrow, block: Block) -> Box:
+        if block in box_of:
+            return box_of[block]
+        name = port(arrow, block)
         return ports.setdefault((name, block is arrow.user), Box("port", name))
 
     for arrow in arrows:
         if arrow.source is not None and (arrow.source in box_of or arrow.user in box_of):
             source, user = end(arrow, arrow.source), end(arrow, arrow.user)
-            if source and user and source is not user:
+            if source is not user:
                 links.setdefault((source, user), Link(source, user)).arrows.append(arrow)
     return list(links.values())
 
 
 def in_columns(boxes: list[Box], links: list[Link]) -> list[list[Box]]:
     """Each of the ordered boxes stands one column after the last that feeds it."""
-    before = [x.source for x in reversed(links) if x.source.kind == "port"]
-    after = [x.user for x in links if x.user.kind == "port"]
-    column: dict[Box, int] = {}
-    for box in [*before, *boxes, *after]:
-        fed_from = [column.get(x.source, -1) for x in links if x.user is box]
-        column[box] = max(fed_from, default=-1) + 1
-    for box in reversed(column):  # a side input moves up to its first user
-        users = [column[x.user] for x in links if x.source is box]
-        if users and not any(x.user is box for x in links):
-            column[box] = min(users) - 1
+    column = {x.source: 0 for x in reversed(links) if x.source.kind == "port"}
+    for box in boxes:
+        column[box] = 1 + max((column.get(x.source, 0) for x in links if x.user is box), default=0)
+    last = max(column.values()) + 1
+    column |= {x.user: last for x in links if x.user.kind == "port"}
     columns = defaultdict(list)
     for box, n in column.items():
         columns[n].append(box)
@@ -69,7 +65,7 @@ def wrapped(
     """Rows of about equal width that fit the page, cut where the fewest arrows cross."""
     ends = list(accumulate(width + GAP for width in widths))
     n_rows = math.ceil((ends[-1] - GAP) / widest)
-    if n_rows <= 1 or len(columns) < 2:
+    if n_rows <= 1 or len(columns) < 4:
         return [[box for column in columns for box in column]]
 
     def cost(cut: int) -> float:
@@ -78,7 +74,7 @@ def wrapped(
         too_wide = ends[cut - 1] > widest
         return len(crossing) + 4 * abs(ends[cut - 1] - ends[-1] / n_rows) / widest + 9 * too_wide
 
-    cut = min(range(1, len(columns)), key=cost)
+    cut = min(range(2, len(columns) - 1), key=cost)
     first = [box for column in columns[:cut] for box in column]
     return [first, *wrapped(columns[cut:], links, widths[cut:], widest)]
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from ... import nn
 from ...analysis.flow.stops import without_rounding
-from ...engine import ops
 from ...engine.arrays import Data
 from ...engine.graph import nodes_of
 from ...engine.mode import current_mode, switched
@@ -136,8 +135,11 @@ def _usual_loss(output: Value, target: Any) -> Callable[[Value, Any], Value]:
     if as_value(target).size == output.size:
         return nn.mse
 
+    op = made_by(output)  # an activation that compares its units gives probabilities
+    are_probabilities = op is not None and (op.role, op.kind) == ("activation", "reduction")
+
     def cross_entropy(output: Value, target: Any) -> Value:
-        return nn.cross_entropy(output, target, probabilities=made_by(output) is ops.softmax)
+        return nn.cross_entropy(output, target, probabilities=are_probabilities)
 
     return cross_entropy
 

@@ -27,7 +27,7 @@ def draw_unit(passes: Run, layer: int, unit: int, **look: Any) -> Diagram:
     found = layers[layer]
     sites = [(calls[0], calls[0].unit_weights()) for calls in found.units]
     rows = [(site, row) for site, rows in sites if rows is not None for row in rows]
-    if not rows or found.activation == "softmax":
+    if not rows or any(x.op and x.op.kind == "reduction" for x in found.sites[0].steps):
         raise ValueError(f"layer {layer} is not made of perceptrons that each work on their own")
     if not -len(rows) <= unit < len(rows):
         raise IndexError(f"layer {layer} has {len(rows)} units, so there is no unit {unit}")
