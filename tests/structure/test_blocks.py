@@ -142,3 +142,14 @@ def test_looking_puts_back_the_state_of_whatever_ran():
         model(X)
         assert model.norm.mean.any() and not model.norm.training
     assert not model.norm.mean.any() and model.norm.training
+
+
+def test_a_loop_holds_what_feeds_back_and_not_what_reads_it():
+    u, w, v = (Value(rng.normal(size=(4, 4))) for _ in range(3))
+    h, loss = np.zeros((5, 4)), 0
+    for _ in range(3):
+        h = 0.5 * h + (X @ u + h @ w).tanh() ** 2
+        loss = loss + (h @ v).sum()
+    (loop,) = structure_of(loss, [u, w, v]).recurrences
+    assert len(loop.steps) == 3
+    assert {id(p) for block in loop.blocks for p in block.parameters} == {id(u), id(w)}

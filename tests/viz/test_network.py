@@ -154,3 +154,54 @@ def test_names_stay_text(name):
 def test_refusals(options, error, message):
     with pytest.raises(error, match=message):
         tg.draw(mazur(), **options)
+
+
+def test_a_loss_keeps_the_weights_and_biases_that_it_saw():
+    model = mazur()
+    loss = half_squares(model(EXAMPLE), TARGET)
+    loss.backward()
+    nn.SGD(model.parameters(), lr=5).step()
+    assert {"0.15", "0.4", "b = 0.35", "b = 0.6"} | BLAMES <= set(words(tg.draw(model, loss)))
+
+
+def test_inputs_and_outputs_get_their_names_whole():
+    long = ["x" * 20 + f" {middle} " + "y" * 20 for middle in "ab"]
+    shown = words(tg.draw(mazur(), features=["がく片", "نیم\u200cفاصله"], outputs=long))
+    assert {"がく片", "نیم\u200cفاصله"} <= set(shown)
+    assert all(name in " ".join(shown) for name in long)
+    assert "Features: a, b." in words(tg.draw(mazur(), features="ab", view="layers"))
+    with pytest.raises(ValueError, match="3 names, but the network has 2"):
+        tg.draw(mazur(), outputs="abc")
+
+
+def test_digits_font_size_and_blanks():
+    def picture(**options):
+        return tg.draw(mazur(), EXAMPLE, TARGET, loss=half_squares, **options)
+
+    assert {"0.59327", "∇ 0.082167"} <= set(words(picture(digits=5)))
+    assert "grad 0.082" in words(picture(digits=2, unit=(1, 0)))
+    usual, large = (re.findall(r'point-size="(\d+)', picture(font_size=n).source) for n in (12, 24))
+    assert [2 * int(n) for n in usual] == [int(n) for n in large]
+    assert set(words(picture(blank="gradients"))) & BLAMES == {"0.593", "0.751"}
+    assert "0.15" in words(picture(blank=True))
+    assert not re.search(r"0\.(593|75|082|138|298)\d*[<\"]", " ".join(
+        re.findall(r'>[^<>]*<|tooltip="[^"]*"', picture(blank=True).source)
+    ))  # fmt: skip
+
+
+class Neuron:
+    def __init__(self, weights):
+        self.w, self.b = [Value(w) for w in weights], Value(0.5)
+
+    def parameters(self):
+        return [*self.w, self.b]
+
+    def __call__(self, x):
+        return sum((w * xi for w, xi in zip(self.w, x, strict=True)), self.b).tanh()
+
+
+def test_a_plain_class_or_a_list_of_values_is_a_model():
+    unit = Neuron([2.0, -3.0])
+    loss = (unit([1, 1]) - 1) ** 2
+    for picture in (tg.draw(unit), tg.draw(unit, [1, 1], 1), tg.draw(unit.parameters(), loss)):
+        assert {"2", "-3", "b = 0.5", "tanh"} <= set(words(picture))

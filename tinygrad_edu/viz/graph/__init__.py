@@ -14,7 +14,7 @@ from ..picture import Diagram
 from ..style import ALARM, LogScale, shortened
 from .dot import BACK, Direction, chosen_direction, to_dot
 from .folding import Target
-from .labels import TEXT_SIZE, arrow_label, box_label, line, stacked
+from .labels import TEXT_SIZE, arrow_label, box_label, line, stacked, text_scale
 from .legend import legend as key_to
 from .scene import BUDGET, Blank, Scene
 
@@ -42,8 +42,7 @@ def draw_graph(
     backward pass, or some Values. `digits` are significant digits, and `font_size` is in points.
     `value` may also be a node of another engine, with `data`, `grad`, `_prev` and `_op`.
     """
-    if not isinstance(font_size, int | float) or not 4 <= font_size <= 96:
-        raise ValueError(f"font_size must be from 4 to 96 points, not {font_size!r}")
+    factor = text_scale(font_size)
     digits = None if digits is None else whole_size(digits, "digits")
     notes = {} if marked is None else marked
     if is_foreign(value):
@@ -65,5 +64,4 @@ def draw_graph(
     scale = LogScale.covering((arrow.size or 0 for arrow in scene.arrows), value.dtype)
     caption = key_to(scene, scale, BACK[direction]) if legend else None
     highlighted = {scene.box_of[node] for node in notes}
-    text_scale = font_size / TEXT_SIZE
-    return Diagram(to_dot(scene, boxes, arrows, direction, scale, highlighted, caption, text_scale))
+    return Diagram(to_dot(scene, boxes, arrows, direction, scale, highlighted, caption, factor))

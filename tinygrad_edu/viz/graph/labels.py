@@ -53,6 +53,13 @@ def stacked(labels: list[Label], gap: int = 1) -> Label:
     return table([[label] for label in labels], gap)
 
 
+def text_scale(font_size: float) -> float:
+    """How many times larger than usual the text is to be."""
+    if not isinstance(font_size, int | float) or not 4 <= font_size <= 96:
+        raise ValueError(f"font_size must be from 4 to 96 points, not {font_size!r}")
+    return font_size / TEXT_SIZE
+
+
 def scaled(dot: str, factor: float) -> str:
     """DOT text with every size in its labels multiplied. No user's text holds a bare quote."""
     size = re.compile(r'( (?:point-size|width|height)=")(\d+)"')

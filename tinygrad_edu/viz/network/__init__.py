@@ -40,7 +40,7 @@ def draw_network(
     title: str | None = None,
     digits: int | None = None,
     font_size: float = TEXT_SIZE,
-    blank: bool = False,
+    blank: bool | Literal["gradients"] = False,
 ) -> Diagram:
     """The layers of `model` with their weights and, after a backward pass, their gradients.
 
@@ -54,10 +54,10 @@ def draw_network(
     unit: (layer, unit) draws that one perceptron as scalar ops. So does view="ops", for (0, 0).
     edges: what colour and width show in an MLP. By default the weights, or the gradients where
         there are some and no room to write them out.
-    open: the name of the repeated block to show from inside. By default it is the first.
+    open: the name of the folded box to show from inside, or "step" for one step of a loop.
     features, outputs: names for the inputs and for the outputs.
     digits, font_size: the significant digits of numbers, and the size of text in points.
-    blank: leave out what the forward and the backward pass work out, as an exercise.
+    blank: for an exercise, leave out all that is computed, or only the "gradients".
 
     The model is left as it was. Dropout is off for the picture, and one example runs in eval mode.
     """
@@ -69,7 +69,7 @@ def draw_network(
     if not passes.model.named_state():
         raise ValueError(f"{type(model).__name__} has no parameters, so it is no network to draw")
     if unit is not None or view == "ops":
-        return draw_unit(passes, *(unit or (0, 0)))
+        return draw_unit(passes, *(unit or (0, 0)), digits=digits, font_size=font_size, blank=blank)
     with np.errstate(all="ignore"):
         if view != "blocks" and open is None and is_mlp(passes):
             picture = MlpPicture(passes, canvas, _MOST_CIRCLES[view], edges)

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import math
-import re
 from itertools import count, pairwise
 
 import graphviz
 
+from ...support.arguments import whole_size
 from ...support.text import number
 from .. import style
-from ..graph.labels import TEXT_SIZE, Label, line
+from ..graph.labels import BLANK, Label, line, scaled, text_scale
 from ..picture import Diagram
 
-BLANK = "_____"
 Point = tuple[float, float]
 
 
 class Canvas:
     """Lengths are given for text of 12 points and three digits, and grow with either."""
 
-    def __init__(self, digits: int | None, font_size: float, blank: bool) -> None:
-        self.digits, self.blank = digits, blank
-        self.text_scale = font_size / TEXT_SIZE
+    def __init__(self, digits: int | None, font_size: float, blank: bool | str) -> None:
+        if not isinstance(blank, bool | str) or blank not in (True, False, "gradients"):
+            raise ValueError(f'for a network, blank is True, False or "gradients", not {blank!r}')
+        self.digits = None if digits is None else whole_size(digits, "digits")
+        self.blank, self.text_scale = blank, text_scale(font_size)
         self._scale = self.text_scale * max(1, (3 + (digits or 3)) / 6)
         self._names = (f"t{n}" for n in count(1))
         self.dot = graphviz.Graph("network")
@@ -38,13 +39,16 @@ class Canvas:
         least = 3 if 99.5 <= abs(x) < 1000 else 1  # 140 is easier to read than 1.4e2
         return number(x, self.digits or max(digits, least))
 
-    def worked(self, x: float, digits: int = 3) -> str:
-        """A result of the forward or the backward pass, which an exercise leaves blank."""
+    def computed(self, x: float, digits: int = 3) -> str:
+        """A result of the forward pass, which an exercise may leave blank."""
+        return BLANK if self.blank is True else self.given(x, digits)
+
+    def slope(self, x: float, digits: int = 3) -> str:
         return BLANK if self.blank else self.given(x, digits)
 
     def gradient(self, before: str, x: float, size: int = 12, digits: int = 3) -> Label:
         colour = style.GRADIENT if math.isfinite(x) else style.ALARM
-        return line(before + self.worked(x, digits), colour, size)
+        return line(before + self.slope(x, digits), colour, size)
 
     def node(
         self, label: Label, at: Point, size: Point | None = None, name: str = "", **look: str
@@ -52,11 +56,7 @@ class Canvas:
         if size is not None:
             width, height = (f"{side * self._scale / 72:.3f}" for side in size)
             look |= {"width": width, "height": height, "fixedsize": "shape"}
-        html = re.sub(
-            r'(?:(?<=point-size=")|(?<=width=")|(?<=height="))[\d.]+',
-            lambda points: str(max(1, round(float(points[0]) * self.text_scale))),
-            label.html,
-        )
+        html = scaled(label.html, self.text_scale)
         name, (x, y) = name or next(self._names), at
         self.dot.node(name, f"<{html}>", pos=f"{x * self._scale:.1f},{y * self._scale:.1f}", **look)
         return name

@@ -23,7 +23,7 @@ def caption(
     if examples > 1:
         facts.append(counted(examples, "example"))
     if passes.loss is not None:
-        facts.append(f"{shortened(passes.loss[0])} {canvas.worked(passes.loss[1], 4)}")
+        facts.append(f"{shortened(passes.loss[0])} {canvas.computed(passes.loss[1], 4)}")
     drawn = set(passes.structure.nodes)
     if drawn and (unused := [path for path, p in model.named_weights() if p not in drawn]):
         notes = [f"Not used, and not drawn: {listed(unused, 3)}.", *notes]
@@ -31,7 +31,7 @@ def caption(
     if "dropout" in kinds - {block.kind for block in passes.structure.blocks}:
         notes = ["Dropout is off.", *notes]
     lines = [line("  ·  ".join(facts), INK, 12), *(spaced(row) for row in rows if row)]
-    return stacked(lines + [small(x) for note in notes for x in textwrap.wrap(note, 100)], 3)
+    return stacked(lines + [small(x) for x in textwrap.wrap(" ".join(notes), 110)], 3)
 
 
 def colour_key(scale: LogScale) -> list[Label]:

@@ -48,8 +48,8 @@ class BlockDiagram:
         if self.passes.structure.blocks:
             boxes = Folder(self.passes.structure, self.arrows).fold(*self._both_ends())
             self._panel(boxes, [])
-            for box in _to_open(boxes, opened):
-                self._open(box, boxes)
+            for box, around in _to_open(boxes, opened):
+                self._open(box, around)
             signs = self._draw_arrows()
         else:
             self._unconnected_parameters()
@@ -65,7 +65,7 @@ class BlockDiagram:
         ends = [_OUTPUT, *(x for x in self.passes.structure.blocks if x.kind == "loss")]
         if loss is None:
             return first, Box("output", "output", ends)
-        return first, Box("output", "loss", ends, details=[self.canvas.worked(loss[1], 4)])
+        return first, Box("output", "loss", ends, details=[self.canvas.computed(loss[1], 4)])
 
     def _unconnected_parameters(self) -> None:
         boxes = [
@@ -88,8 +88,6 @@ class BlockDiagram:
         else:
             parts = [replace(x, name=x.name.removeprefix(f"{box.name}.")) for x in box.parts]
             self._panel(parts, around)
-        for part in _to_open(box.parts, None):
-            self._open(part, [*around, *box.parts])
 
     def _panel(self, boxes: list[Box], around: list[Box]) -> None:
         """The boxes in as many rows as they need. A letter joins an arrow that leaves its row."""
@@ -184,7 +182,7 @@ class BlockDiagram:
         for (_, corners, spot), size in zip(self.routes, sizes, strict=True):
             colour, width = MUTED, 1.5
             if size is not None:
-                canvas.text(canvas.gradient("", size, 11, digits=2), spot)
+                canvas.text(canvas.gradient("", size, 11, digits=2), spot, on_paper=True)
                 if scale is not None:
                     colour, width = scale.colour(size), scale.width(size)
             canvas.arrow(corners, color=colour, penwidth=f"{0.8 * width:.2f}")
@@ -215,14 +213,22 @@ def _arrows(structure: Structure) -> list[Arrow]:
     return [replace(arrow, source=_INPUT) for arrow in data] + between + last
 
 
-def _to_open(boxes: list[Box], name: str | None) -> list[Box]:
-    """The box called `name`, or else the first of each kind of folded box."""
-    shown = [box for box in boxes if box.parts and box.kind != "gap"]
-    if name is None:
-        kinds = {(box.title, *(x.title for x in box.parts)): box for box in reversed(shown)}
-        return [box for box in shown if box in kinds.values()]
-    folded = shown + [x for box in boxes if box.kind == "gap" for x in box.parts if x.parts]
-    if not (found := [box for box in folded if box.name == name]):
-        names = listed(repr(box.name) for box in folded) or "none"
+def _to_open(boxes: list[Box], name: str | None) -> list[tuple[Box, list[Box]]]:
+    """The box called `name`, or else the first of each kind. Each comes with those around it."""
+    folded: dict[str, tuple[Box, list[Box]]] = {}
+    first_of_kind: dict[tuple[str, ...], tuple[Box, list[Box]]] = {}
+
+    def visit(parts: list[Box], around: list[Box]) -> None:
+        for box in (x for x in parts if x.parts):
+            if box.kind != "gap":
+                folded.setdefault("step" if box.kind == "step" else box.name, (box, around))
+            if box.kind in ("repeat", "recurrent"):
+                inside = [x.title for x in box.parts if box.kind == "repeat"]
+                first_of_kind.setdefault((box.title, *inside), (box, around))
+            visit(box.parts, around + box.parts)
+
+    visit(boxes, boxes)
+    if name is not None and name not in folded:
+        names = listed(map(repr, folded)) or "none"
         raise ValueError(f"no folded box is called {name!r}. The folded boxes are: {names}")
-    return found
+    return list(first_of_kind.values()) if name is None else [folded[name]]

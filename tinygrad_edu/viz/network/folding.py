@@ -59,6 +59,14 @@ class Folder:
                 if is_layer and len(self.users[source]) == 1:
                     group_of[block] = group_of[source]
                     group_of[block].append(block)
+        for block in reversed(blocks):  # code that only feeds more code is drawn with it
+            pair = [block, *self.users[block]]
+            are_code = all(
+                x.kind == "code" and not x.parameters and x not in in_whole for x in pair
+            )
+            if are_code and len(pair) == 2 and pair[1] in group_of:
+                group_of[block] = group_of[pair[1]]
+                group_of[block].insert(0, block)
         groups = [group for block, group in group_of.items() if block is group[-1]]
         return [describe(group, self.structure, group[0] in in_whole) for group in groups]
 

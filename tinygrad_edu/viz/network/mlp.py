@@ -122,7 +122,7 @@ class MlpPicture:
             fill, outline = (style.OP, INK) if i else (style.INPUT, style.INPUT_LINE)
             label = line(f"{letter}{k + 1 if column.units > 1 else ''}", INK, size)
             if self.examples == 1 and column.outputs is not None:
-                x, written = column.outputs[0, k], self.canvas.worked if i else self.canvas.given
+                x, written = column.outputs[0, k], self.canvas.computed if i else self.canvas.given
                 text = written(x, 3) if len(written(x, 3)) <= 6 else written(x, 2)
                 label = line(text, _colour(x), size - (len(text) > 6))
             elif column.dead is not None and column.dead[k]:
@@ -166,10 +166,12 @@ class MlpPicture:
         if column.activation:
             lines.append(line(shortened(column.activation, 14)))
         if (outputs := column.outputs) is not None:
-            mean, std = (self.canvas.worked(x, 2) for x in (outputs.mean(), outputs.std()))
+            mean, std = (self.canvas.computed(x, 2) for x in (outputs.mean(), outputs.std()))
             lines.append(small(f"{mean} ± {std}"))
         if column.blames is not None:
             lines.append(self.canvas.gradient("|δ| ", length(column.blames)))
+        if self.canvas.blank is True:
+            return lines
         if column.dead is not None:
             share, word = column.dead.mean(), "off" if self.examples == 1 else "dead"
             worrying = share > 0.5 and word == "dead"
@@ -195,7 +197,7 @@ class MlpPicture:
                 colour = style.NEGATIVE if w < 0 else style.POSITIVE if w > 0 else FAINT
                 width = 0.6 + 3.4 * (abs(w) / self.heaviest if math.isfinite(w) else 1)
             tooltip = f"weight {canvas.given(w, 4)}"
-            tooltip += "" if g is None else f", gradient {canvas.worked(g, 4)}"
+            tooltip += "" if g is None else f", gradient {canvas.slope(g, 4)}"
             canvas.dot.edge(
                 f"u{i - 1}_{j}", f"u{i}_{k}", color=colour, penwidth=f"{width * thin:.2f}",
                 style="dashed" if w < 0 and not self.by_gradient else "solid", tooltip=tooltip,

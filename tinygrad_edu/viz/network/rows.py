@@ -52,7 +52,8 @@ def in_columns(boxes: list[Box], links: list[Link]) -> list[list[Box]]:
     for box in boxes:
         column[box] = 1 + max((column.get(x.source, 0) for x in links if x.user is box), default=0)
     last = max(column.values()) + 1
-    column |= {x.user: last for x in links if x.user.kind == "port"}
+    leaving = sorted(links, key=lambda x: column[x.source])  # the longest arrow ends on top
+    column |= {x.user: last for x in leaving if x.user.kind == "port"}
     columns = defaultdict(list)
     for box, n in column.items():
         columns[n].append(box)
@@ -94,8 +95,8 @@ class Row:
         self.sizes: dict[Box, Point] = {}
         for n, (column, height) in enumerate(zip(columns, heights, strict=True)):
             width, y = max(sizes[box][0] for box in column), (self.top + self.bottom + height) / 2
-            forks = n > 0 and len(column) + len(columns[n - 1]) > 2
-            self.right += GAP + 10 * forks + width
+            stacks = sum(len(x) > 1 for x in columns[n - 1 : n + 1]) if n else 0
+            self.right += GAP + (0, 10, 50)[stacks] + width  # arrows that fork or cross need room
             for box in column:
                 self.centres[box] = self.right - width / 2, y - sizes[box][1] / 2
                 self.sizes[box] = width, sizes[box][1]
@@ -111,12 +112,14 @@ class Row:
             is_on_top = link.user is self.column_of[link.user][0]
             from_above = [(x1, y), (x1, y1 + self.sizes[link.user][1] / 2)]
             way_in = from_above if is_on_top else [(join, y), (join, y1), (end, y1)]
-            return [(start, y0), (fork, y0), (fork, y), *way_in], ((start + x1) / 2, y + 10)
+            return [(start, y0), (fork, y0), (fork, y), *way_in], ((start + x1) / 2, y + 11)
         if self.column_of[link.source][1:] and not self.column_of[link.user][1:]:
-            return [(start, y0), (join, y0), (join, y1), (end, y1)], (middle - 5, y0 + 10)
+            return [(start, y0), (join, y0), (join, y1), (end, y1)], (middle - 5, y0 + 11)
         if self.column_of[link.user][1:] and not self.column_of[link.source][1:]:
-            return [(start, y0), (fork, y0), (fork, y1), (end, y1)], (middle + 3, y1 + 10)
-        return [(start, y0), (end, y1)], (middle + 1, (y0 + y1) / 2 + 10)
+            return [(start, y0), (fork, y0), (fork, y1), (end, y1)], (middle + 3, y1 + 11)
+        along = 0.5 if abs(y1 - y0) < 1 else 0.72  # past the point where two arrows cross
+        spot = start + along * (end - start), y0 + along * (y1 - y0) + 11
+        return [(start, y0), (end, y1)], spot
 
 
 def _lanes(links: list[Link], column: dict[Box, int]) -> dict[Link, int]:
