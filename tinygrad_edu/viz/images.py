@@ -111,7 +111,7 @@ def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
         raise ValueError(f"this model has no {asked}. Its weights: {listed(paths.values(), 12)}")
     blocks = [x for x in passes.structure.blocks if set(x.parameters) & set(wanted)]
     for block in (x for x in blocks if x.kind != "lookup"):
-        tensors = [p for p in block.parameters if p.ndim > 1 and p in wanted]
+        tensors = [p for p in block.parameters if p.ndim > 1 and p in set(wanted)]
         if block.dense is not None and all(p.ndim == 2 for p in tensors):
             sites = [calls[0] for calls in block.dense.units]
             parts = [site.by_unit([x.saved[i] for x, i in site.products]) for site in sites]

@@ -55,14 +55,15 @@ class LogScale:
     rounding: float = 0.0  # sizes up to this count as zero
 
     @classmethod
-    def covering(cls, sizes: Iterable[float], dtype: Any = float) -> LogScale:
+    def covering(cls, sizes: Iterable[float], nodes: Iterable[Any] = ()) -> LogScale:
         """A scale for `sizes`. It spans two decades or more, so that like sizes look alike.
 
-        Terms that cancel leave rounding behind, near the precision of `dtype`. It lies far below
+        Terms that cancel leave rounding behind, near the precision of `nodes`. It lies far below
         all other sizes, while a gradient that vanishes passes through the sizes in between.
         """
         real = sorted((abs(size) for size in sizes if size and math.isfinite(size)), reverse=True)
-        eps, rounding = float(np.finfo(dtype).eps), 0.0
+        is_single = any(node.dtype == np.float32 for node in nodes)
+        eps, rounding = float(np.finfo(np.float32 if is_single else np.float64).eps), 0.0
         for larger, size in pairwise(real):
             if size < min(1000 * eps * real[0], math.sqrt(eps) * larger):
                 rounding = max(rounding, size)

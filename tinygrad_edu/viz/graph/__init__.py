@@ -61,7 +61,7 @@ def draw_graph(
     numbered = any(arrow_label(arrow, "") for arrow in scene.arrows)
     direction = chosen_direction(scene, boxes, numbered, direction)
     arrows = {arrow: arrow_label(arrow, BACK[direction], digits) for arrow in scene.arrows}
-    scale = LogScale.covering((arrow.size or 0 for arrow in scene.arrows), value.dtype)
+    scale = LogScale.covering((arrow.size or 0 for arrow in scene.arrows), scene.nodes)
     caption = key_to(scene, scale, BACK[direction]) if legend else None
     highlighted = {scene.box_of[node] for node in notes}
     return Diagram(to_dot(scene, boxes, arrows, direction, scale, highlighted, caption, factor))

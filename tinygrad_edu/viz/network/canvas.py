@@ -36,8 +36,8 @@ class Canvas:
 
     def given(self, x: float, digits: int = 3) -> str:
         """A weight or an input. The user's choice of digits comes before `digits`."""
-        least = 3 if 99.5 <= abs(x) < 1000 else 1  # 140 is easier to read than 1.4e2
-        return number(x, self.digits or max(digits, least))
+        digits = self.digits or digits
+        return number(float(f"{x:.{digits}g}"), digits)  # rounded first, for 140 and not 1.4e2
 
     def computed(self, x: float, digits: int = 3) -> str:
         """A result of the forward pass, which an exercise may leave blank."""

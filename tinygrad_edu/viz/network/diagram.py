@@ -172,8 +172,7 @@ class BlockDiagram:
             signs.append(small("on an arrow: norm of the gradient that flows back", GRADIENT))
             outputs = [x for b in passes.structure.blocks if b.kind != "loss" for x in b.outputs]
             folded_too = [*filter(None, sizes), *(length(record.gradient(x)) for x in outputs)]
-            dtype = passes.model.named_state()[0][1].dtype
-            scale = None if canvas.blank else LogScale.covering(folded_too, dtype)
+            scale = None if canvas.blank else LogScale.covering(folded_too, outputs)
         elif passes.has_example:
             self.notes.append("Pass a target too, to see the gradient on the arrows.")
         else:

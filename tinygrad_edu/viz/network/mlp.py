@@ -50,7 +50,7 @@ class MlpPicture:
             else:
                 sizes.append(column.grad_size or 0)
         self.heaviest = max((abs(w) for w in weights if math.isfinite(w)), default=0) or 1
-        self.scale = LogScale.covering(sizes, passes.structure.layers[0].sites[0].z.dtype)
+        self.scale = LogScale.covering(sizes, passes.structure.nodes)
 
     def draw(self, title: str | None, features: Names, outputs: Names) -> Diagram:
         top = max(place.height for place in self.places) / 2

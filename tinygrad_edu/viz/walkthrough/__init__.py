@@ -67,7 +67,7 @@ def walkthrough(
     name, direction = scene.name(value), checked_direction(direction)
     story = Story(scene, f"sum({name})" if value.shape and g is None else name).data()
     arrows = {arrow: labels.arrow_label(arrow, BACK[direction]) for arrow in scene.arrows}
-    scale = style.LogScale.covering((arrow.size or 0 for arrow in scene.arrows), value.dtype)
+    scale = style.LogScale.covering((arrow.size or 0 for arrow in scene.arrows), scene.nodes)
 
     def picture(room: str) -> Diagram:
         boxes = {box: _label(scene, box, room) for box in scene.boxes}
