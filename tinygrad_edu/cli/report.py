@@ -126,7 +126,12 @@ class Pictures:
         return X[i], y[i]
 
     def network(self) -> Picture:
-        return draw_network(self.run.predictor.model, *self.example, loss=self.run.loss)
+        run, data = self.run, self.run.training
+        options: dict[str, Any] = {"outputs": data.classes or [self.target]}
+        options["features"] = None if data.image_shape else self.inputs
+        if len(run.recipe.hidden) > 3:  # it is wide, so blocks keep it low
+            options["view"] = "layers"
+        return draw_network(run.predictor.model, *self.example, loss=run.loss, **options)
 
     def graph(self, narrow: bool = False) -> Picture:
         loss = _loss(self.run, *self.run.sample(self.run.recipe.batch_size))
