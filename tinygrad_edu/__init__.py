@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .analysis.nan import find_nan as find_nan
     from .compiler import jit as jit
     from .teaching.engine_check import check_engine as check_engine
+    from .teaching.worksheet import worksheet as worksheet
     from .training import choose_structure as choose_structure
     from .training import fit as fit
     from .training import one_versus_all as one_versus_all
@@ -49,6 +50,7 @@ _TOOLS = {
     "find_nan": "analysis.nan",
     "jit": "compiler",
     "check_engine": "teaching.engine_check",
+    "worksheet": "teaching.worksheet",
     "choose_structure": "training",
     "fit": "training",
     "one_versus_all": "training",

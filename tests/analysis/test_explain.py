@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -249,3 +250,70 @@ def test_the_output_takes_a_hat_where_the_target_is_called_y():
     explanation = tg.explain(nn.mse(model(np.eye(2)), y), model.layers[0].weight, index=(0, 0))
     assert "v1 = ŷ - y" in str(explanation)
     assert r"\hat{y} - y" in explanation.latex()
+
+
+def test_a_weight_that_is_used_at_three_time_steps_has_three_deltas():
+    w, h = Value([[0.5, -0.3], [0.8, 0.2]]), np.ones(2)
+    for _ in range(3):
+        h = (h @ w + 0.0).tanh()
+    weight, delta = tg.explain(h.sum(), w, index=(0, 1)).delta_rule
+    assert re.findall(r"δ\w*", weight[1].text) == ["δ1_t0", "δ1_t1", "δ1_t2"]
+    assert delta[0].text == "δ1_t0[1]" and set(re.findall(r"δ\w*", delta[1].text)) == {"δ1_t1"}
+    assert r"\delta_{1}^{t=2}[1]" in weight[1].latex
+
+    rnn = nn.RNN(1, 2, seed=0)
+    weight, _ = tg.explain(rnn(np.ones((1, 3, 1)))[1].sum(), rnn.weight_hh, (0, 1)).delta_rule
+    assert re.findall(r"δ\w*", weight[1].text) == ["δ_t0", "δ_t1", "δ_t2"]
+
+
+MODULES = {
+    "Conv2d": (lambda: nn.Conv2d(2, 2, 2, "tanh", stride=2, padding=1, seed=0), (1, 2, 3, 3)),
+    "MaxPool2d": (lambda: nn.MaxPool2d(2, stride=1), (1, 1, 3, 3)),
+    "AvgPool2d": (lambda: nn.AvgPool2d(2, stride=1), (1, 1, 3, 3)),
+    "Flatten": (nn.Flatten, (2, 2, 2)),
+    "BatchNorm": (lambda: nn.BatchNorm(2), (3, 2)),
+    "LayerNorm": (lambda: nn.LayerNorm(3), (2, 3)),
+    "RNN": (lambda: nn.RNN(2, 2, seed=0), (1, 3, 2)),
+    "LSTM": (lambda: nn.LSTM(2, 2, seed=0), (1, 2, 2)),
+    "Attention": (lambda: nn.Attention(2, 2, causal=True, seed=0), (1, 3, 2)),
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_paths_through_each_module_add_up_and_no_name_has_two_values(name):
+    build, shape = MODULES[name]
+    module, x = build(), Value(np.random.default_rng(1).normal(size=shape))
+    out = module(x)[0] if name in ("RNN", "LSTM") else module(x)
+    loss = (out * np.random.default_rng(2).normal(size=out.shape)).sum()
+    loss.backward()
+    for leaf in [x, *module.parameters()]:
+        index = np.unravel_index(leaf.size // 2, leaf.shape)
+        explanation = tg.explain(loss, leaf, index, paths=1000)
+        assert sum(path.value for path in explanation.paths) == pytest.approx(leaf.grad[index])
+        values = {}
+        for factor in (factor for path in explanation.paths for factor in path.factors):
+            if "factors" not in factor.formula.text:
+                seen = values.setdefault((factor.name, factor.formula), factor.value)
+                assert seen == pytest.approx(factor.value)
+        for *_, worked, result in explanation.delta_rule:
+            python = worked.text.replace("·", "*").replace("²", "**2")
+            if not re.search("[a-zA-Z]{2}|δ", python):
+                assert eval(python) == pytest.approx(result.constant, rel=0.01, abs=1e-3)
+
+
+def test_a_plain_class_of_scalars_reads_as_a_network():
+    class Unit:
+        def __init__(self, *weights):
+            self.w = [Value(w) for w in weights]
+
+        def parameters(self):
+            return self.w
+
+        def __call__(self, x):
+            return (self.w[0] * x[0] + self.w[1] * x[1] + self.w[2]).tanh()
+
+    units = [Unit(0.1, 0.2, 0.3), Unit(0.4, 0.5, 0.6), Unit(0.7, 0.8, 0.9)]
+    loss = (units[2]([unit([1.0, 2.0]) for unit in units[:2]]) - 1) ** 2
+    text = str(tg.explain(loss, units[1].w[1]))
+    assert "∂loss/∂W1[1,1]: 1 path from units[1].w[1] to loss" in text
+    assert "δ1[1] = (1 - h1[1]²) · W2[0,1] · δ2" in text

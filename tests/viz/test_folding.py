@@ -136,3 +136,10 @@ def test_folding_loses_no_node_and_no_gradient(seed):
                 back = sum(arrow.flow.get(node, 0) for arrow in scene.arrows_from[box])
                 assert back == pytest.approx(node.grad)
     assert width_of(tg.draw(y)) < 2500
+
+
+def test_layers_are_kept_apart_where_the_inputs_take_a_gradient_too():
+    x = [Value(0.1) for _ in range(9)]
+    for _ in range(2):
+        x = [sum(Value(0.1) * xi for xi in x).tanh() for _ in range(9)]
+    assert boxes_of(tg.draw(sum(x)))["part 1"][0] == "81 mul, 81 add, 9 tanh"

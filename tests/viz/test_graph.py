@@ -185,9 +185,85 @@ def test_a_deep_graph_runs_down_unless_told_otherwise():
         ({"direction": "LR"}, ValueError, '"across" or "down"'),
         ({"open": "layers.9"}, ValueError, "no part 'layers.9'"),
         ({"open": 3}, TypeError, "name of a folded part"),
+        ({"blank": "all"}, ValueError, "blank takes"),
+        ({"digits": 0}, ValueError, "digits"),
+        ({"font_size": 0}, ValueError, "font_size"),
         ({"marked": {Value(1.0): "note"}}, ValueError, "not in the graph"),
     ],
 )
 def test_bad_options_are_explained(options, error, words):
     with pytest.raises(error, match=words):
         tg.draw(graphs.neuron(), **options)
+
+
+def test_blanks_hide_all_that_is_computed_and_keep_what_is_given():
+    picture = drawn(graphs.neuron(), blank=True)
+    blank = "_" * 7
+    assert boxes_of(picture)["w"] == ["-3", f"grad {blank}"]
+    assert boxes_of(picture)["y = tanh(v2)"] == [blank, f"grad {blank}"]
+    assert not re.search(r"\d", "".join(map("".join, lines_of(picture, "edge"))))
+    assert not re.search("->.*penwidth", picture.source)
+    assert tg.draw(graphs.neuron(), blank=True).source == picture.source  # without backward()
+    tensors = text_of(drawn(Value([[1.0, 2.0]], "a").exp().sum(), blank=True, legend=False))
+    assert set(re.findall(r"(?m)^[\d.]+$", tensors)) == {"1", "2"}
+
+
+def test_blanks_for_the_backward_pass_or_for_some_nodes():
+    y = graphs.neuron()
+    assert boxes_of(drawn(y, blank="gradients"))["v1 = w · x"] == ["-6", "grad _______"]
+    boxes = boxes_of(drawn(y := graphs.neuron(), blank=y.inputs[0]))
+    assert boxes["v2 = v1 + b"] == ["_______", "grad _______"] and boxes["w"] == ["-3", "grad 1"]
+
+
+def test_digits_and_font_size():
+    assert boxes_of(drawn(graphs.neuron(), digits=2))["y = tanh(v2)"] == ["0.71", "grad 1"]
+    assert boxes_of(drawn(graphs.neuron(), digits=7))["b"][0] == "6.881374"
+    sizes = re.findall(r'font-size="(\d+)', drawn(graphs.neuron(), font_size=24).svg())
+    assert set(sizes) == {"20", "22", "24"}
+
+
+def test_unnamed_nodes_have_the_same_names_in_every_tool():
+    model = nn.MLP(2, [2, 1], seed=0)
+    loss = nn.mse(model(np.eye(2)), [0, 1])
+    names = {title.split(" = ")[0] for title in boxes_of(tg.draw(loss)) if " = " in title}
+    assert names == {"z1", "h1", "z2", "v1", "v2", "loss"}
+    explanation = str(tg.explain(loss, model.layers[0].weight, (0, 0)))
+    for text in ("h1 = tanh(z1)", "v1 = z2 - t", "loss = mean(v2)"):
+        assert text in explanation and text in text_of(tg.draw(loss))
+        assert text in tg.walkthrough(loss).html
+
+
+class Theirs:
+    def __init__(self, data, inputs=(), op="", grad=0):
+        self.data, self.grad, self._prev, self._op = data, grad, set(inputs), op
+
+    def _backward(self):
+        raise AssertionError("it was run")
+
+
+def test_the_graph_of_another_engine_is_drawn_as_it_stands():
+    a, b = Theirs(2.0, grad=99), Theirs(-3, grad=None)
+    b.label = "<b>"
+    product = Theirs(-6.0, (a, b), "*", 0.5)
+    out = Theirs(7.0, [Theirs(36.0, [product], "**2"), a], "-", 1)
+    before = [dict(vars(x)) for x in (a, b, product, out)]
+    picture = tg.draw(out, marked={a: "wrong"})
+    assert boxes_of(picture) == {
+        "a": ["2", "grad 99", "wrong"],
+        "<b>": ["-3", "grad not computed"],
+        "product = a · (<b>)": ["-6", "grad 0.5"],
+        "v1 = product**2": ["36", "grad 0"],
+        "out = -": ["7", "grad 1"],  # a set does not say which comes first
+    }
+    assert lines_of(picture, "edge") == [[]] * 5
+    assert [vars(x) for x in (a, b, product, out)] == before
+
+
+def test_a_long_or_a_circular_graph_of_another_engine():
+    first = last = Theirs(0.0)
+    for n in range(3000):
+        last = Theirs(n, [last], "exp")
+    assert "folded" in text_of(tg.draw(last))
+    first._prev = {last}
+    with pytest.raises(ValueError, match="circle"):
+        tg.draw(last)

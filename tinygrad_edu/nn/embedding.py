@@ -27,7 +27,7 @@ def _rows(indices: Data, n: int) -> Data:
 
 
 # An op, so that a compiled step makes the same check. NumPy would read -1 as the last row.
-in_range = built_in("logical", "in_range", _rows, None)
+in_range = built_in("logical", "in_range", _rows, None, role="bookkeeping")
 
 
 class Embedding(Module, kind="lookup", settings=("n", "dim")):

@@ -195,7 +195,7 @@ def rule_formula(
     result, given = rule_graph(node, i, np.ones_like(node.raw, float))
     if isinstance(result.op, OpaqueRule):
         name = f"{node.op}'" if len(inputs) == 1 else f"∂{i}_{node.op}"
-        return multiplied([*[g] * (g.constant != 1), _call(name, inputs, {})])
+        return multiplied([*[g] * (g.constant != 1), call(name, inputs)])
     return graph_formula(result, dict(zip(given, [g, out, *inputs], strict=True)))
 
 
@@ -290,8 +290,8 @@ def _written(op: Op, parts: Sequence[Formula], params: Params) -> Formula:
         x, key = parts[0].within(Binding.ATOM), key_text(params["key"], map(str, parts[1:]))
         return Formula(f"{x.text}[{key}]", f"{x.latex}[{latex_text(key)}]")
     if params.get("reduction", "none") != "none":
-        return _call(params["reduction"], [_call(op.name, parts, {})], {})
-    return _call(op.name, parts, params)
+        return call(params["reduction"], [call(op.name, parts)])
+    return call(op.name, parts, params)
 
 
 def _infix(sign: str, a: Formula, b: Formula) -> Formula:
@@ -318,9 +318,9 @@ def _power(base: Formula, exponent: Formula) -> Formula:
     return Formula(base.text + raised, f"{{{base.latex}}}^{{{exponent.latex}}}", Binding.POWER)
 
 
-def _call(name: str, parts: Sequence[Formula], params: Params) -> Formula:
-    shown = [*parts[:3], DOTS, parts[-1]] if len(parts) > 6 else list(parts)
-    for key, setting in params.items():
+def call(name: str, parts: Sequence[Formula], params: Params | None = None) -> Formula:
+    shown = [*parts[:3], DOTS, parts[-1]] if DOTS in parts else list(parts)
+    for key, setting in (params or {}).items():
         if isinstance(setting, int | float | tuple) and key not in ("cuts", "key", "n_classes"):
             shown.append(Formula(f"{key}={setting}", latex_text(f"{key}={setting}")))
     texts, latex = ", ".join(x.text for x in shown), ", ".join(x.latex for x in shown)

@@ -18,7 +18,7 @@ from ..nn import Module
 from ..nn.members import attributes
 from ..support import trees
 
-_MOST_PARTS = 1000  # a larger container among the caller's variables is data, not names
+_MOST_PARTS = 1001  # a larger container among the caller's variables is data, not names
 
 
 def callers_variables() -> list[tuple[str, Any]]:
@@ -79,14 +79,15 @@ class Names:
 
 
 def _held_by(name: str, thing: Any) -> Iterator[tuple[str, Value]]:
-    """The Values in a container, as w[0][1], or in a model that is a plain class, as units.0.w."""
-    parts = list(islice(trees.walk(thing, _opened), _MOST_PARTS + 2))
-    for keys, part in parts if len(parts) <= _MOST_PARTS + 1 else ():
-        if issubclass(type(part), Value) and all(type(key) in (int, str) for key in keys):
-            if type(thing) in (list, tuple, dict):
-                yield name + "".join(f"[{key}]" for key in keys), part
-            else:
-                yield ".".join(map(str, keys)), part
+    """The Values in a container, or in a model that is a plain class, as units[0].w[1]."""
+    parts = dict(islice(trees.walk(thing, _opened), _MOST_PARTS + 1))
+    paths = {(): name}
+    for keys, part in list(parts.items())[1:] if len(parts) <= _MOST_PARTS else ():
+        is_item = type(parts[keys[:-1]]) in (list, tuple, dict)
+        key = keys[-1] if type(keys[-1]) in (int, str) else "?"
+        paths[keys] = paths[keys[:-1]] + (f"[{key}]" if is_item else f".{key}")
+        if issubclass(type(part), Value):
+            yield paths[keys], part
 
 
 def _opened(thing: Any) -> trees.Branches:

@@ -73,7 +73,7 @@ def _links(node: Value, i: int, places: list[int], g: Data) -> Links:
         return _one_source_each(np.broadcast_to(positions(x.shape), node.shape), places, slopes, g)
     if is_factor(node, i):
         return _through_product(node, i, places)
-    if node.size == 1 or (op.kind == "reduction" and (node.size < x.size or op.role == "total")):
+    if node.size == 1 or is_reduction(node, i):
         slopes = np.ravel(contribution(node, i, np.ones(node.shape) if node.shape else 1.0))
         targets = reduced_into(node, i).flat[places]
         return zip(places, targets.tolist(), slopes[places].tolist(), strict=True), True
@@ -107,11 +107,11 @@ def moved_from(node: Value) -> Array | None:
     Padding came from -1. To find out, the op is run on numbered elements.
     """
     op = node.op
-    if op is None or op.kind != "layout" or not node.inputs:
-        return None
-    if op.role in ("bookkeeping", "cut"):
+    if op is not None and op.role in ("bookkeeping", "cut") and len(node.inputs) == 1:
         x = node.inputs[0]
         return np.broadcast_to(positions((node if x.size == node.size else x).shape), node.shape)
+    if op is None or op.kind != "layout" or not node.inputs:
+        return None
     ones, numbered = list(node.saved), list(node.saved)  # an array of indices stays as it is
     for i, (x, start) in enumerate(zip(node.inputs, input_starts(node), strict=False)):
         if op.has_rule(i):
@@ -125,6 +125,12 @@ def moved_from(node: Value) -> Array | None:
 
 def _axis(node: Value) -> Any:
     return node.params.get("axis", -1)
+
+
+def is_reduction(node: Value, i: int) -> bool:
+    """Whether each element of input `i` goes into just one result, along with others."""
+    shrinks = node.size < node.inputs[i].size or role(node) == "total"
+    return node.op is not None and node.op.kind == "reduction" and shrinks
 
 
 def reduced_into(node: Value, i: int) -> Array:

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from ...structure.formula import Formula, added, indexed, literal, multiplied, p
 from . import links
 from .links import Element, Step
 
-_LONGEST_SLOPE = 70  # characters; a longer one goes by its name, ∂y/∂x
+Term: TypeAlias = Callable[[Element], Formula]  # writes one number
+
+_LONGEST_SLOPE, _LONGEST_UNABRIDGED = 70, 250  # characters; a longer slope is just called ∂y/∂x
 _LONGEST_SUM = 100  # terms
 
 
@@ -36,6 +39,7 @@ class Symbols:
     written_out: Collection[Value]  # these stand in formulas as what they compute, as y - t does
     digits: int = 4
     in_numbers: bool = False
+    abridged: bool = True  # whether what is long may be left unsaid
 
     def __post_init__(self) -> None:
         self.used: dict[Value, None] = {}  # the nodes whose symbols have been written
@@ -111,15 +115,20 @@ class Symbols:
             return self.element((node, 0))
         if node in self.written_out:
             return self.definition(node, depth)
-        if depth and self.is_skipped(node) and self.structure.names.of(node) is None:
-            return self.definition(node, depth - 1)
-        return self.of(node)
+        if not self.is_skipped(node) or (self.abridged and self.structure.names.of(node)):
+            return self.of(node)
+        source, n_moves = node, 0
+        while self.abridged and self.is_skipped(source) and len(source.inputs) == 1:
+            source, n_moves = source.inputs[0], n_moves + 1
+        if n_moves > 1:
+            return formulas.call("rearranged", [self.whole(source, depth)])
+        return self.definition(node, depth - 1) if depth or not self.abridged else self.of(node)
 
     def definition(self, node: Value, depth: int = 3) -> Formula:
         """The op call that made `node`. A long list of inputs is written by its ends."""
         n = len(node.inputs)
         inputs = [
-            formulas.DOTS if n > 6 and 3 <= i < n - 1 else self.whole(x, depth)
+            formulas.DOTS if self.abridged and n > 6 and 3 <= i < n - 1 else self.whole(x, depth)
             for i, x in enumerate(node.inputs)
         ]
         return formulas.forward_formula(node, inputs)
@@ -138,16 +147,25 @@ class Symbols:
         node, k = element
         assert node.op is not None
         if node.op.definition is not None:
-            result, stand_ins = formulas.definition_graph(node)
-            with_rules = {x: node.inputs[i] for i, x in enumerate(stand_ins) if node.op.has_rule(i)}
-            return self._of_graph((result, k), with_rules)
+            return self._by_definition(element, self.element)
         formula = self._one_op(element, self.element, formulas.forward_formula)
         return formula or indexed(self.definition(node), node.shape, k)
+
+    def _by_definition(self, element: Element, term: Term) -> Formula:
+        node, k = element
+        assert node.op is not None
+        result, stand_ins = formulas.definition_graph(node)
+        inputs = {
+            stand_ins[i]: x
+            for i, x in enumerate(node.inputs)
+            if node.op.has_rule(i) and term((x, 0)).constant is None  # others are worked in
+        }
+        return self._of_graph((result, k), inputs, term)
 
     def _one_op(
         self,
         element: Element,
-        term: Callable[[Element], Formula],
+        term: Term,
         written: Callable[[Value, list[Formula]], Formula],
     ) -> Formula | None:
         node, k = element
@@ -162,17 +180,20 @@ class Symbols:
             order = -1 if b.requires_grad and not (a.requires_grad and a.op is None) else 1
             products = [multiplied([term((a, i)), term((b, j))][::order]) for i, j in pairs]
             return added([*products, *(term(_broadcast_from(x, element)) for x in bias)])
-        if role(node) == "total":
-            places = np.flatnonzero(links.reduced_into(node, 0) == k).tolist()
-            if 0 < len(places) <= _LONGEST_SUM:
-                terms = [term((node.inputs[0], j)) for j in places]
-                total = added([x for x in terms if x.constant != 0])
-                is_sum = Step(node, k, 0, places[0], 0).passed_back() == 1
-                return total if is_sum else multiplied([formulas.one_over(len(places)), total])
-        return None
+        if node.op is None or not links.is_reduction(node, 0) or node.inputs[1:]:
+            return None
+        places = np.flatnonzero(links.reduced_into(node, 0) == k).tolist()
+        if not places or (self.abridged and len(places) > _LONGEST_SUM):
+            return None
+        terms = [term((node.inputs[0], j)) for j in places]
+        if role(node) != "total":
+            return formulas.call(node.op.name, terms)
+        total = added([x for x in terms if x.constant != 0])
+        is_sum = Step(node, k, 0, places[0], 0).passed_back() == 1
+        return total if is_sum else multiplied([formulas.one_over(len(places)), total])
 
     def _of_graph(
-        self, result: Element, stand_ins: dict[Value, Value], g: Value | None = None
+        self, result: Element, stand_ins: dict[Value, Value], outer: Term, g: Value | None = None
     ) -> Formula:
         """One number of a graph that a rule or a definition recorded on stand-ins for our nodes."""
         variable = depending_on(stand_ins, nodes_of(result[0]), by_gradient=False)
@@ -180,9 +201,11 @@ class Symbols:
         def term(element: Element) -> Formula:
             node, k = element
             if node in stand_ins:
-                return self.element((stand_ins[node], k))
+                return outer((stand_ins[node], k))
             if node not in variable:
                 return literal(np.ravel(node.raw)[k], self.digits)
+            if self.in_numbers and not self.abridged and node.op and node.op.definition:
+                return self._by_definition(element, term)
             if formula := self._one_op(element, term, formulas.simplified):
                 return formula
             if g is not None and g.size > 1 and g in set(nodes_of(node)):
@@ -200,7 +223,9 @@ class Symbols:
         """The step's local derivative as a formula, or by its name if it has no short one."""
         try:
             formula = self._slope(step)
-            if len(formula.text) <= _LONGEST_SLOPE + len(str(step.node.op)):
+            has_cases = links.is_reduction(step.node, step.i) and step.node.op and step.node.op.kink
+            longest = _LONGEST_SLOPE if self.abridged or has_cases else _LONGEST_UNABRIDGED
+            if len(formula.text) <= longest + len(str(step.node.op)):
                 return formula
         except _NoFormula:
             pass
@@ -222,7 +247,7 @@ class Symbols:
         if result.shape != node.inputs[i].shape:
             raise _NoFormula
         ours = dict(zip(stand_ins, [node, *node.inputs], strict=True))
-        return self._of_graph((result, j), ours, g)
+        return self._of_graph((result, j), ours, self.element, g)
 
 
 def _matches_elements(node: Value) -> bool:

@@ -17,7 +17,7 @@ from ...engine.value import Value
 from ...nn import Module
 from ...structure import Structure
 from ...structure.backward_pass import BackwardPass, Edge, contribution, saved_numbers
-from ...structure.formula import Formula, forward_formula, literal, symbol
+from ...structure.formula import DOTS, Formula, forward_formula, literal, symbol
 from ...support.norms import joint_length, length
 from ...support.text import number
 from ..style import printable, shortened
@@ -175,7 +175,8 @@ class Scene:
     def formula(self, node: Value, most: int) -> str:
         """The op call that made `node`, or just the op if that is long or names what is folded."""
         assert node.op is not None
-        text = forward_formula(node, [self.term(x, node) for x in node.inputs]).text
+        terms = [self.term(x, node) for x in node.inputs]
+        text = forward_formula(node, [*terms[:3], DOTS, terms[-1]] if terms[6:] else terms).text
         is_on_show = not any(self.results(self.box_of[node.inputs[i]])[1:] for i in (0, -1))
         return printable(
             text if len(text) <= most and is_on_show else shortened(node.op.name, most)

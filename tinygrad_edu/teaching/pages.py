@@ -1,0 +1,172 @@
+"""The question sheet and the solution, written once for a web page, for LaTeX and as plain text."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.arrays import Data
+from ..engine.graph import nodes_of
+from ..engine.value import Value
+from ..structure import formula as formulas
+from ..structure.formula import Formula, literal, partial, symbol, words
+from ..viz.style import printable
+from .figure import figure, tikz
+from .problem import Problem
+
+
+@dataclass(frozen=True)
+class Markup:
+    """How one kind of file writes each part. The part's content goes in place of the @."""
+
+    maths: Callable[[Formula], str]
+    figure: Callable[[str], str] | None  # from SVG
+    title: str = "@\n"
+    heading: str = "\n@"
+    paragraph: str = "@"
+    equation: str = "  @"
+    givens: str = "@"
+    given: str = "  @\n"
+    matrix: str = "[@]"
+    row: str = "[@]"
+    between_cells: str = ", "
+    between_rows: str = ", "
+    blanks: str = "@"
+    blank: str = "  @\n"
+    next_group: str = ""
+
+
+def _latex(formula: Formula) -> str:
+    """Plain brackets, since a line cannot break between \\left and \\right."""
+    return "${}$".format(formula.latex.replace(r"\left", "").replace(r"\right", ""))
+
+
+TEXT = Markup(str, None)
+HTML = Markup(
+    lambda formula: html.escape(printable(formula.text)),
+    lambda svg: f"<figure>{svg}</figure>",
+    title="<h1>@</h1>",
+    heading="<h2>@</h2>",
+    paragraph="<p>@</p>",
+    equation='<p class="equation">@</p>',
+    givens='<div class="givens">@</div>',
+    given="<div>@</div>",
+    matrix="<table><tr>@</tr></table>",
+    row="<td>@</td>",
+    between_cells="</td><td>",
+    between_rows="</tr><tr>",
+    blanks='<div class="blanks">@</div>',
+    blank="<div>@</div>",
+    next_group='<div class="gap"></div>',
+)
+LATEX = Markup(
+    _latex,
+    lambda svg: f"\\begin{{center}}\n{tikz(svg)}\n\\end{{center}}",
+    title=r"{\LARGE @\par}\medskip",
+    heading=r"\subsection*{@}",
+    paragraph=r"@\par\nopagebreak",
+    equation=r"\hangindent=3em\quad @\par",
+    givens=r"{\lineskip=8pt @\par}",
+    given="\\mbox{\\quad @\\quad}\n",
+    matrix=r"$\left[\begin{tabular}{*{99}r}@\end{tabular}\right]$",
+    row="@",
+    between_cells=" & ",
+    between_rows=r" \\ ",
+    blanks=r"{\lineskip=0pt @\par}",
+    blank="\\answer{@}\n",
+    next_group=r"\smallskip",
+)
+
+
+def body(problem: Problem, title: str, solution: bool, markup: Markup) -> str:
+    def filled(template: str, parts: Iterable[str | Formula], joint: str = "") -> str:
+        """Only a formula may hold the user's text."""
+        texts = (x if isinstance(x, str) else markup.maths(x) for x in parts)
+        return template.replace("@", joint.join(texts))
+
+    def equation(sides: Iterable[Formula]) -> str:
+        return filled(markup.equation, {side.text: side for side in sides}.values(), " = ")
+
+    def matrix(x: Data) -> str | Formula:
+        if np.ndim(x) != 2:
+            return formulas.array(x, problem.digits)
+        rows = [[literal(n, problem.digits) for n in row] for row in x]
+        return filled(
+            markup.matrix,
+            [filled(markup.row, row, markup.between_cells) for row in rows],
+            markup.between_rows,
+        )
+
+    givens = [[problem.symbols.of(x), " = ", matrix(problem.record.data(x))] for x in problem.given]
+    parts = [
+        filled(markup.title, [words(title + " (solution)" * solution)]),
+        "" if solution else filled(markup.blanks, [filled(markup.blank, ["Name:"])]),
+        filled(markup.heading, ["Given"]),
+        filled(markup.givens, [filled(markup.given, given) for given in givens]),
+        *dict.fromkeys(map(equation, _definitions(problem))),
+        filled(markup.paragraph, _notes(problem)),
+        markup.figure(figure(problem, solution)) if markup.figure else "",
+    ]
+    for phase, (heading, *task) in _tasks(problem).items():
+        parts += [filled(markup.heading, [heading]), filled(markup.paragraph, task)]
+        questions = [question for question in problem.questions if question.phase == phase]
+        for question in questions if solution else ():
+            parts += [equation(problem.working(question, k)) for k in range(question.node.size)]
+            parts.append(markup.next_group)
+        names = (problem.printed(x, k) for x in questions for k in range(x.node.size))
+        if not solution:
+            parts.append(
+                filled(markup.blanks, [filled(markup.blank, [name, " ="]) for name in names])
+            )
+    return "\n".join(filter(None, parts))
+
+
+def _definitions(problem: Problem) -> Iterator[list[Formula]]:
+    """The formula of each node, and the definitions of the functions in it."""
+
+    def defined(node: Value, inputs: list[Formula]) -> Iterator[list[Formula]]:
+        if node.op is not None and node.op.definition is not None:
+            result, stand_ins = formulas.definition_graph(node)
+            known = dict(zip(stand_ins, inputs, strict=True))
+            yield [formulas.forward_formula(node, inputs), formulas.graph_formula(result, known)]
+            for inner in nodes_of(result):
+                yield from defined(inner, [formulas.graph_formula(x, known) for x in inner.inputs])
+
+    symbols = problem.symbols
+    for node in problem.record.nodes:
+        equations = list(defined(node, list(map(symbols.whole, node.inputs))))
+        if node in set(problem.computed):
+            yield [
+                symbols.of(node),
+                *(equations.pop(0) if equations else [symbols.definition(node)]),
+            ]
+        yield from equations
+
+
+def _notes(problem: Problem) -> Iterator[str | Formula]:
+    if any(node.shape for node in problem.record.nodes):
+        yield "Indices count from 0, and a matrix's row comes first. "
+    for op in dict.fromkeys(x.op for x in problem.record.grads if x.op and x.op.kink):
+        yield from ("The convention for the slope of ", words(f"{op}: {op.kink}"), ". ")
+    yield "Keep at least four significant digits."
+
+
+def _tasks(problem: Problem) -> dict[str, list[str | Formula]]:
+    """For each phase, its heading and its instructions."""
+    symbols = problem.symbols
+    loss = symbols.of(problem.record.root)
+    backward: list[str | Formula] = ["Work out the gradient of ", loss, ", from the end back. "]
+    for name, z in symbols.deltas.items():
+        backward += [symbol(name), " stands for ", partial(loss, symbols.of(z)), ". "]
+    tasks: dict[str, list[str | Formula]] = {
+        "forward": ["1. The forward pass", "Work out each value, up to ", loss, "."],
+        "backward": ["2. The backward pass", *backward],
+    }
+    if problem.lr is not None:
+        rate = "Take one step of gradient descent, at the learning rate "
+        tasks["update"] = ["3. The new weights", rate, symbol("η"), " = ", literal(problem.lr, 15)]
+        tasks["update"].append(".")
+    return tasks
