@@ -58,6 +58,7 @@ SECTIONS = {
     "[Explaining](gradients.md) and [checking](checking.md)": within(
         "tg", "explain gradient_flow gradcheck find_nan"
     ),
+    "[Worksheets](worksheets.md)": ["tg.worksheet"],
     "[Your own engine](own_engine.md)": ["tg.check_engine"],
     "[Data](data.md)": within("tg.data", tg.data.__all__),
 }

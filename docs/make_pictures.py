@@ -1,12 +1,11 @@
 """Draw the pictures of graphs in docs/pictures: python docs/make_pictures.py
 
-The picture of the walkthrough needs Playwright and Chromium.
+The pictures of the walkthrough and the worksheet need Playwright and Chromium.
 """
 
 import random
 import shutil
-import tempfile
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +21,7 @@ def neuron():
     y = (w * x + b).tanh()
     y.backward()
     tg.draw(y).save("neuron.png")
+    tg.draw(y, blank="gradients", digits=2, font_size=20, legend=False).save("blanks.png")
 
 
 def paths_meet():
@@ -82,23 +82,38 @@ def walkthrough():
     x, w = Value(2.0), Value(0.4)
     h = (w * x).tanh()
     loss = h * h + w
-    walk = tg.walkthrough(loss)
-
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
-        path = Path(folder, "walkthrough.html")
-        walk.save(path)
-        offline = ["--disable-background-networking", "--disable-component-update"]
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
-        page = browser.new_page(viewport={"width": 1000, "height": 520}, device_scale_factor=1.5)
-        page.goto(path.as_uri())
+    with shown(tg.walkthrough(loss).html, 1000, 520) as page:
         page.fill("#slider", "11")
         page.locator("#slider").blur()
         page.screenshot(path="walkthrough.png")
+
+
+def worksheet():
+    weights = [[[0.15, 0.2], [0.25, 0.3]], [[0.4, 0.45], [0.5, 0.55]]]
+    model = nn.MLP(2, [2, 2], "sigmoid", "sigmoid", weights=weights, bias=[0.35, 0.6])
+    error = 0.5 * nn.mse(model([0.05, 0.1]), [0.01, 0.99], "sum")
+    sheet = tg.worksheet(error, lr=0.5)
+    both = sheet.html() + sheet.solution.html()
+    with shown(f'<div style="display: flex; gap: 3em">{both}</div>', 1420, 1040, 1) as page:
+        page.screenshot(path="worksheet.png")
+
+
+@contextmanager
+def shown(html, width, height, scale=1.5):
+    with sync_playwright() as driver:
+        offline = ["--disable-background-networking", "--disable-component-update"]
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
+        size = {"width": width, "height": height}
+        page = browser.new_page(viewport=size, device_scale_factor=scale)
+        page.set_content(html)
+        yield page
 
 
 if __name__ == "__main__":
     pictures = Path(__file__).resolve().parent / "pictures"
     pictures.mkdir(exist_ok=True)
     with chdir(pictures):
-        for make in (neuron, paths_meet, xor_scalars, xor_tensors, batch, folded, walkthrough):
+        for make in (neuron, paths_meet, xor_scalars, xor_tensors, batch, folded):
             make()
+        walkthrough()
+        worksheet()

@@ -211,7 +211,7 @@ def test_blanks_hide_all_that_is_computed_and_keep_what_is_given():
 def test_blanks_for_the_backward_pass_or_for_some_nodes():
     y = graphs.neuron()
     assert boxes_of(drawn(y, blank="gradients"))["v1 = w · x"] == ["-6", "grad _______"]
-    boxes = boxes_of(drawn(y := graphs.neuron(), blank=y.inputs[0]))
+    boxes = boxes_of(tg.draw(y, blank=y.inputs[0]))
     assert boxes["v2 = v1 + b"] == ["_______", "grad _______"] and boxes["w"] == ["-3", "grad 1"]
 
 

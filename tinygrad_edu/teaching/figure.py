@@ -1,7 +1,8 @@
-"""A worksheet's figure: a box for each thing that is given or asked for, as SVG and as TikZ."""
+"""A worksheet's figure: a box for each thing that is given or asked for, as SVG, PNG or TikZ."""
 
 from __future__ import annotations
 
+import base64
 import re
 from xml.etree import ElementTree
 
@@ -23,17 +24,23 @@ _WIDTH, _HEIGHT = 490, 620  # the room on a page, in points
 _READABLE = 0.65  # the scale at which its text is 8 points
 
 
-def figure(problem: Problem, solution: bool) -> str:
-    """The SVG. It runs across, unless that is too small to read and running down is larger."""
-    svgs = [Diagram(_dot(problem, solution, direction)).svg() for direction in ("LR", "TB")]
-    svg = max(svgs, key=lambda svg: min(_scale(svg), _READABLE))
-    width, height = (round(x * _scale(svg)) for x in _size(svg))
-    return re.sub(
-        r'width="[\d.]+pt" height="[\d.]+pt"',
-        f'width="{width}pt" height="{height}pt"',
-        svg,
-        count=1,
-    )
+def figure(problem: Problem, solution: bool) -> Diagram:
+    """It runs across, unless that is too small to read and running down is larger."""
+    across, down = (Diagram(_dot(problem, solution, direction)) for direction in ("LR", "TB"))
+    scale = _scale(across.svg())
+    return across if scale >= _READABLE or scale >= _scale(down.svg()) else down
+
+
+def in_a_page(diagram: Diagram) -> str:
+    svg = diagram.svg()
+    return f'<figure style="width: {_size(svg)[0] * _scale(svg):.0f}pt">{svg}</figure>'
+
+
+def in_a_notebook(diagram: Diagram) -> str:
+    """A notebook that is not trusted yet drops SVG, but shows a PNG."""
+    if (png := diagram._repr_png_()) is None:
+        return in_a_page(diagram)
+    return f'<img alt="The graph" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
 
 
 def _size(svg: str) -> tuple[float, float]:
@@ -84,9 +91,9 @@ def _label(problem: Problem, node: Value, solution: bool) -> labels.Label:
     return labels.stacked(lines, 2)
 
 
-def tikz(svg: str) -> str:
+def in_latex(diagram: Diagram) -> str:
     """Graphviz draws with polygons, Bézier curves and text. Its y axis runs down."""
-    commands = []
+    svg, commands = diagram.svg(), []
     for shape in ElementTree.fromstring(svg).iter():
         tag, at = shape.tag.rpartition("}")[2], shape.attrib
         fill, stroke = (_colour(at.get(key, "none")) for key in ("fill", "stroke"))
@@ -107,13 +114,8 @@ def tikz(svg: str) -> str:
             commands.append(rf"\node[text={fill}] at ({at['x']},{at['y']}) {{{content}}};")
     scale = f"{_scale(svg):.3f}"
     nodes = f"every node/.style={{anchor=base west, inner sep=0, scale={scale}}}"
-    return "\n".join(
-        [
-            rf"\begin{{tikzpicture}}[x={scale}pt, y=-{scale}pt, {nodes}]",
-            *commands,
-            r"\end{tikzpicture}",
-        ]
-    )
+    start = rf"\begin{{center}}\begin{{tikzpicture}}[x={scale}pt, y=-{scale}pt, {nodes}]"
+    return "\n".join([start, *commands, r"\end{tikzpicture}\end{center}"])
 
 
 def _colour(css: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from ..engine.graph import nodes_of
 from ..engine.value import Value
 from ..structure import formula as formulas
 from ..structure.formula import Formula, literal, partial, symbol, words
+from ..viz.picture import Diagram
 from ..viz.style import printable
-from .figure import figure, tikz
+from . import figure
 from .problem import Problem
 
 
@@ -23,7 +24,7 @@ class Markup:
     """How one kind of file writes each part. The part's content goes in place of the @."""
 
     maths: Callable[[Formula], str]
-    figure: Callable[[str], str] | None  # from SVG
+    figure: Callable[[Diagram], str] | None
     title: str = "@\n"
     heading: str = "\n@"
     paragraph: str = "@"
@@ -47,7 +48,7 @@ def _latex(formula: Formula) -> str:
 TEXT = Markup(str, None)
 HTML = Markup(
     lambda formula: html.escape(printable(formula.text)),
-    lambda svg: f"<figure>{svg}</figure>",
+    figure.in_a_page,
     title="<h1>@</h1>",
     heading="<h2>@</h2>",
     paragraph="<p>@</p>",
@@ -62,9 +63,10 @@ HTML = Markup(
     blank="<div>@</div>",
     next_group='<div class="gap"></div>',
 )
+NOTEBOOK = replace(HTML, figure=figure.in_a_notebook)
 LATEX = Markup(
     _latex,
-    lambda svg: f"\\begin{{center}}\n{tikz(svg)}\n\\end{{center}}",
+    figure.in_latex,
     title=r"{\LARGE @\par}\medskip",
     heading=r"\subsection*{@}",
     paragraph=r"@\par\nopagebreak",
@@ -108,7 +110,7 @@ def body(problem: Problem, title: str, solution: bool, markup: Markup) -> str:
         filled(markup.givens, [filled(markup.given, given) for given in givens]),
         *dict.fromkeys(map(equation, _definitions(problem))),
         filled(markup.paragraph, _notes(problem)),
-        markup.figure(figure(problem, solution)) if markup.figure else "",
+        markup.figure(figure.figure(problem, solution)) if markup.figure else "",
     ]
     for phase, (heading, *task) in _tasks(problem).items():
         parts += [filled(markup.heading, [heading]), filled(markup.paragraph, task)]

@@ -51,7 +51,8 @@ class Worksheet:
         head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         head += f"<title>{html.escape(printable(self.title))}</title>"
         head += "<style>@page { margin: 16mm }</style>"
-        return f'<!DOCTYPE html>\n<html lang="en">{head}\n{self._repr_html_()}</html>\n'
+        body = self._filled("sheet.html", pages.HTML)
+        return f'<!DOCTYPE html>\n<html lang="en">{head}\n{body}</html>\n'
 
     def latex(self) -> str:
         """A whole document, with its figure in TikZ."""
@@ -69,7 +70,7 @@ class Worksheet:
         return files(__package__).joinpath(template).read_text("utf-8").replace("%BODY%", body)
 
     def _repr_html_(self) -> str:
-        return self._filled("sheet.html", pages.HTML)
+        return self._filled("sheet.html", pages.NOTEBOOK)
 
     def __repr__(self) -> str:
         return pages.body(self._problem, self.title, self.is_solution, pages.TEXT)
