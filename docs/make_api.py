@@ -25,6 +25,7 @@ MODULE_PARTS = (
     "load_state_dict"
 )
 PLOTS = "plot_images plot_confusion plot_curve plot_predictions draw_flow_over_time"
+PLOTS += " draw_histograms"
 TOP_LEVEL_TRAINERS = ["fit", "train_perceptron", "one_versus_all", "choose_structure"]
 
 
@@ -56,7 +57,7 @@ SECTIONS = {
         *within("tg.viz", f"{PLOTS} Diagram Plot set_svg_renderer"),
     ],
     "[Explaining](gradients.md) and [checking](checking.md)": within(
-        "tg", "explain gradient_flow gradcheck find_nan"
+        "tg", "explain gradient_flow UpdateRatios gradcheck find_nan"
     ),
     "[Worksheets](worksheets.md)": ["tg.worksheet"],
     "[Your own engine](own_engine.md)": ["tg.check_engine"],

@@ -19,7 +19,7 @@ def tokens(steps, seed=0):
 
 
 def images(seed=0):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(1000 + seed)
     x, y = rng.normal(size=(N, 1, 8, 8)), rng.integers(0, 4, N)
     x[np.arange(N), 0, 2 * y] += 1
     return x, y

@@ -276,3 +276,42 @@ def test_update_ratios_in_a_loop_of_ones_own():
         updates.record()
     assert updates.ratios["cell.Wh"] == pytest.approx(expected)
     assert np.isnan(updates.ratios["cell.b"][0]) and "cell.Wh" in str(updates)
+
+
+def test_weights_in_a_list_go_by_the_callers_names():
+    rng, (x, y) = np.random.default_rng(0), tokens(12)
+    table = nn.Embedding(27, 16, seed=0)
+    Wx, Wh, Wy = (Value(k * rng.normal(size=(16, n)) / 4) for k, n in [(1, 16), (0.3, 16), (1, 27)])
+    h = np.zeros((32, 16))
+    for t in range(12):
+        h = (table(x[:, t]) @ Wx + h @ Wh).tanh()
+    flow = tg.gradient_flow(nn.cross_entropy(h @ Wy, y[:, -1]), [table, Wx, Wh, Wy])
+    assert [(x.kind, x.layers) for x in flow.findings] == [("vanishing", ("Wh",))]
+    assert (flow.layers[0].name, flow.layers[-1].name) == ("table", "Wy")
+
+
+def test_two_layers_of_one_module_are_not_two_uses_of_one():
+    class Pair(nn.Module):
+        def __init__(self):
+            self.U, self.a, self.V, self.b = (Value(np.ones(s)) for s in [(2, 2), 2, (2, 2), 2])
+
+        def forward(self, x):
+            return (x @ self.U + self.a).tanh() @ self.V + self.b
+
+    model = nn.Sequential(Pair())
+    flow = tg.gradient_flow(model(np.eye(2)).sum(), model)
+    assert [x.name for x in flow.layers] == ["layers.0.U", "layers.0.V"]
+
+
+@pytest.mark.parametrize("cell", [nn.LSTM, HandLSTM, nn.RNN])
+def test_unscaled_inputs_saturate_a_recurrent_layer(cell):
+    model = Reader(cell)
+    model.table.weight.data[:] *= 100
+    assert kinds(flow_of(model)).count("saturated") == 1
+
+
+def test_a_saddle_is_a_finding_and_a_minimum_is_not():
+    u, v, x = Value([0.0]), Value([0.0]), np.array([[1.0], [2.0]])
+    stuck = tg.gradient_flow(nn.mse((x @ u) * (x @ v), [1, 2]), [u, v])
+    assert kinds(stuck) == ["blocked"] and "the other factor is 0" in stuck.findings[0].cause
+    assert tg.gradient_flow(nn.mse(x @ u, [2, -1]), [u]).findings == []

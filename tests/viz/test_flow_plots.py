@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as tg
+from tests.analysis.networks import Reader, Transformer, tokens
 from tinygrad_edu import nn
 from tinygrad_edu.viz.flow import draw_flow_over_time
 
@@ -53,3 +54,45 @@ def test_a_history_without_flow_says_how_to_get_one():
     history = tg.fit(network("relu"), X, Y, loss=nn.cross_entropy, epochs=1)
     with pytest.raises(ValueError, match="record_flow=True"):
         draw_flow_over_time(history)
+
+
+def test_time_steps_and_skip_connections_get_a_panel_each():
+    models = Reader(nn.RNN), Transformer(1)
+    rnn, transformer = (tg.gradient_flow(model.loss(*tokens(6)), model) for model in models)
+    in_time, skips = tg.draw([rnn, transformer]).figure.axes[4:]
+    assert tuple(in_time.lines[0].get_ydata()) == rnn.recurrences[0].from_last_step
+    assert list(skips.lines[1].get_ydata()) == [skip.through for skip in transformer.skips]
+
+
+@pytest.mark.filterwarnings("error")
+def test_histograms_share_a_scale_that_holds_them_all():
+    flows = {name: flow_of(network(name)) for name in ("sigmoid", "relu")}
+    flows["zeros"] = flow_of(network("relu", init="zeros"))
+    plot = tg.viz.draw_histograms(flows)
+    assert "100% are 0" in plot.svg() and "layers.9" in plot.svg()
+    low, high = plot.figure.axes[1].get_xlim()
+    assert plot.figure.axes[3].get_xlim() == (low, high)
+    for layer in flows["sigmoid"].layers + flows["relu"].layers:
+        assert low <= layer.gradients.low < layer.gradients.high <= high
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_fit_records_every_steps_update(compile):
+    model = nn.MLP(4, [8, 2], seed=0)
+    with pytest.raises(ValueError, match=r"\.record\(\)"):
+        tg.draw(tg.UpdateRatios(model))
+    nn.cross_entropy(model(X[:16]), Y[:16]).backward()
+    w = model.layers[0].weight
+    first = 0.1 * np.linalg.norm(w.grad) / np.linalg.norm(w.data)
+    settings = {"epochs": 3, "batch_size": 16, "shuffle": False, "compile": compile}
+    history = tg.fit(
+        model,
+        X,
+        Y,
+        loss=nn.cross_entropy,
+        optimizer=nn.SGD(model, lr=0.1),
+        record_flow=True,
+        **settings,
+    )
+    ratios = tg.draw(history.updates).figure.axes[0].lines[0].get_ydata()
+    assert len(ratios) == 6 and ratios[0] == pytest.approx(first)

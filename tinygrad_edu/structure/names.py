@@ -16,6 +16,7 @@ from ..engine.source import user_frame
 from ..engine.value import Value
 from ..nn import Module
 from ..nn.members import attributes
+from ..nn.plain import as_module
 from ..support import trees
 
 _MOST_PARTS = 1001  # a larger container among the caller's variables is data, not names
@@ -76,6 +77,18 @@ class Names:
     def of_module(self, module: Any) -> str:
         """A module's path, such as "layers.0"; for the outermost module, its class."""
         return self._modules.get(id(module)) or type(module).__name__
+
+
+def as_named_module(model: Any) -> Module:
+    """`as_module`, where the parts of a list go by the caller's names, and not by 0, 1, 2."""
+    if not isinstance(model, list | tuple):
+        return as_module(model)
+    names, held_as = Names([]), {id(thing): name for name, thing in callers_variables()[::-1]}
+    named: dict[str, Any] = {}
+    for i, part in enumerate(model):
+        name = names.of(part) if isinstance(part, Value) else held_as.get(id(part))
+        named[name if name and name not in named else f"parameters[{i}]"] = part
+    return as_module(named)
 
 
 def _held_by(name: str, thing: Any) -> Iterator[tuple[str, Value]]:

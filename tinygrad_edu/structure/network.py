@@ -69,6 +69,13 @@ class Structure:
         """The dense layers and lookups, from the input to the output."""
         layers = self.finder.layers()
         names = [self._shared_path(layer.parameters, len(layers)) for layer in layers]
+        # Two layers with weights of their own in one module go by their first weights instead.
+        firsts = {(name, x.parameters[0]) for name, x in zip(names, layers, strict=True)}
+        sharing = Counter(name for name, _ in firsts)
+        names = [
+            name if sharing[name] == 1 else self._shared_path(layer.parameters[:1], len(layers))
+            for name, layer in zip(names, layers, strict=True)
+        ]
         uses, so_far = Counter(names), Counter[str]()
         for layer, name in zip(layers, names, strict=True):
             so_far[name] += 1

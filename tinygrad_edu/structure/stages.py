@@ -77,10 +77,11 @@ def weights_in(block: Block, structure: Structure) -> set[Value]:
 
 def _site(block: Block, structure: Structure) -> Site:
     """The block's output, as an activation of the last node that needs more than its elements."""
-    z = block.outputs[-1]
+    z, weights, own = block.outputs[-1], weights_in(block, structure), set(block.nodes)
+    while block.kind == "code" and z.op and z.op.kind == "layout" and z.inputs[0] in own:
+        z = z.inputs[0]  # a reshape at the end prepares what comes next
     steps: list[Value] = []
-    weights, own, needed = weights_in(block, structure), set(block.nodes), {z}
-    taken: list[Value] = []
+    taken, needed = list[Value](), {z}
     while (node := max(needed, key=lambda x: x.serial)) in own and node.op is not None:
         if node.op.kind not in ("elementwise", "logical") or not weights.isdisjoint(node.inputs):
             break

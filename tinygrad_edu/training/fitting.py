@@ -10,7 +10,7 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from .. import nn
-from ..analysis.flow import GradientFlow, gradient_flow
+from ..analysis.flow import GradientFlow, UpdateRatios, gradient_flow
 from ..compiler import is_library_code
 from ..nn.activations import Seed
 from ..nn.clipping import GradientNotFinite
@@ -62,7 +62,8 @@ def fit(
     watch: what best means: the validation loss (without one, the training loss) or accuracy.
     tolerance: stop once the training loss changes by less than this from one epoch to the next.
     schedule: a function from the epoch, counted from 0, to the learning rate.
-    record_flow: keep a `gradient_flow` from the start of each epoch in `history.flow`.
+    record_flow: keep a `gradient_flow` from the start of each epoch in `history.flow`, and
+        each step's update-to-weight ratios in `history.updates`.
     on_epoch: called with the history after each epoch.
     progress: whether to show a bar. By default, only in a terminal or a notebook.
     compile: run the steps through `jit`, if model, loss and optimiser are the library's own.
@@ -79,6 +80,8 @@ def fit(
 
     rng = np.random.default_rng(seed)
     history = History(compiled=compile and is_library_code(model, loss, trainer.optimizer))
+    if record_flow and trainer.module is not None:
+        history.updates = UpdateRatios(trainer.module)
     own_rate = trainer.optimizer.lr
     latest = best = before_best = trainer.begin(
         training, size, names, None if seed is None else rng
@@ -97,7 +100,7 @@ def fit(
             flow = [_gradient_flow(trainer)] if record_flow else []
             order = rng.permutation(n) if shuffle and size < n else None
 
-            total = _summed_loss(step, trainer.batches(order), bar)
+            total = _summed_loss(step, trainer.batches(order), bar, history.updates)
 
             held_loss, held_accuracy = 0.0, None
             if held_out is not None and math.isfinite(total):
@@ -177,7 +180,12 @@ def _check_settings(
         )
 
 
-def _summed_loss(step: Callable[[Any, Any], float], batches: Iterator[Examples], bar: Any) -> float:
+def _summed_loss(
+    step: Callable[[Any, Any], float],
+    batches: Iterator[Examples],
+    bar: Any,
+    updates: UpdateRatios | None,
+) -> float:
     """Take a step on each batch, until the loss or a gradient is no longer finite."""
     total = 0.0
     for X, y in batches:
@@ -187,6 +195,8 @@ def _summed_loss(step: Callable[[Any, Any], float], batches: Iterator[Examples],
             return math.nan
         if not math.isfinite(total):
             break
+        if updates is not None:
+            updates.record()
         bar.update(len(X))
     return total
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..analysis.flow import GradientFlow
+from ..analysis.flow import GradientFlow, UpdateRatios
 from ..support.text import counted, number
 
 Stop = Literal["epochs", "patience", "tolerance", "interrupted", "diverged"]
@@ -31,6 +31,7 @@ class History:
     validation_accuracy: list[float] = field(default_factory=list)
     lr: list[float] = field(default_factory=list)
     flow: list[GradientFlow] = field(default_factory=list)  # measured as each epoch began
+    updates: UpdateRatios | None = None  # of every step, if the flow was recorded
     best_epoch: int = 0
     kept_epoch: int = 0  # the model has the weights from the end of this epoch
     stopped: Stop = "epochs"

@@ -95,14 +95,16 @@ def draw_histograms(flows: Flows, *, title: str | None = None) -> Plot:
     for (name, layers), outputs, gradients in zip(
         named.items(), axes[::2], axes[1::2], strict=True
     ):
+        gradients.sharex(axes[1])
         for row, layer in enumerate(layers):
             colour = blend(RAMP, row / max(len(layers) - 1, 1))
             _plot_histogram(outputs, layer.outputs, row, colour)
             _plot_histogram(gradients, layer.gradients, row, colour)
         names = [f"{label(x.name, 30)} {x.activation.replace('identity', '')}" for x in layers]
-        outputs.set_yticks(range(len(layers)), [name.strip() for name in names])
+        outputs.set_yticks(np.arange(len(layers)) - 0.3, [name.strip() for name in names])
+        outputs.tick_params("y", length=0)
         gradients.set_yticks([])
-        gradients.sharex(axes[1])
+        gradients.autoscale(axis="x")
         gradients.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
         gradients.xaxis.set_major_formatter(FuncFormatter(lambda x, _: number(10.0**x, 1)))
         for each, what in (

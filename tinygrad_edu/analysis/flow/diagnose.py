@@ -23,7 +23,7 @@ def diagnosed(
 ) -> GradientFlow:
     """`error` is how wrong the outputs still are."""
     found = [_disconnected(record, model)]
-    checked = ["parameters that get no gradient", "inf and nan"]
+    checked = ["parameters that no gradient can reach", "inf and nan"]
     # Either of these spoils the other numbers, so nothing more is read into them.
     if fault := _not_finite(layers, flow.loss) or _blocked(layers, record, model):
         return replace(flow, findings=[x for x in (*found, fault) if x], checked=checked)
@@ -32,8 +32,12 @@ def diagnosed(
     beats_chance = flow.chance and (flow.cross_entropy or 0) < LEARNED * flow.chance
     has_learned = bool(error <= SOLVED or beats_chance)
     symmetric = units.symmetric(layers)
-    found += [symmetric, units.dead_units(layers, error), units.saturated(layers, error)]
-    found += [] if has_learned else [_sharp_attention(flow)]
+    found += [symmetric, units.dead_units(layers, error), flat := units.saturated(layers, error)]
+    if not has_learned:
+        found += [
+            _sharp_attention(flow),
+            *map(units.saturated_gates, [] if flat else flow.recurrences),
+        ]
     # Equal weights can make the gradients cancel, which is no fault of the depth.
     if not (symmetric and any(x.stay_copies for x in layers)):
         found.append(trends.vanishing(layers))
@@ -42,6 +46,8 @@ def diagnosed(
     if not any(explosions):  # which would show in the layers before the loop too
         explosions = [trends.exploding(layers, flow.skips, error) or _overconfident(flow, layers)]
     found += explosions
+    if not any(found):
+        found.append(_standstill(layers, record, model))
 
     looked_for = {
         "dead or equal units": layers,
@@ -91,6 +97,14 @@ def _blocked(layers: list[Measured], record: BackwardPass, model: Module) -> Fin
     if not found and starved and not is_dead and stops.is_lasting(record, starved):
         found = stops.where_it_stops(record, starved)
     return found and replace(found, layers=names(sick))
+
+
+def _standstill(layers: list[Measured], record: BackwardPass, model: Module) -> Finding | None:
+    """A loss other than 0 that sends no gradient to any layer, with the weights as they are."""
+    could_move = any(x.row.delta_norm or units.is_off_by_chance(x) for x in layers)
+    if not layers or could_move or not record.root.raw:
+        return None
+    return stops.where_it_stops(record, model.parameters())
 
 
 def _sharp_attention(flow: GradientFlow) -> Finding | None:

@@ -70,6 +70,7 @@ class TimeFlow:
     factor: float  # what a typical step multiplies that by
     weight_factor: float  # what the recurrent weights alone multiply δ by
     is_gated: bool  # whether a route leads past those weights, as an LSTM's cell does
+    saturated: float  # the share of the last step's activations, gates too, that are on a flat end
 
 
 @dataclass(frozen=True)

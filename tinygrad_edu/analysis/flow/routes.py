@@ -15,9 +15,10 @@ from ...engine.mode import switched
 from ...engine.value import Value
 from ...structure import Block, Structure
 from ...structure.backward_pass import BackwardPass, contribution
-from ...structure.dense import role
+from ...structure.dense import DenseLayer, Site, role
 from ...structure.stages import Stage, weights_in
 from ...support.norms import joint_length, length
+from .measure import flat_outputs
 from .report import AttentionFlow, SkipFlow, TimeFlow
 
 Products = dict[Value, int]  # each with the position of the state among its inputs
@@ -46,16 +47,23 @@ def through_time(
         return None
     real = [joint_length(map(record.gradient, step)) for step in [*reached, products[-1]]]
     sizes = [*(joint_length(map(alone.gradient, step)) for step in reached), real[-1]]
+    by_weights = [_weight_factor(step, alone) for step in reached[1:]]
     return TimeFlow(
         tuple(structure.parameters[p] for p in weights),
         tuple(real),
         tuple(sizes),
         factor=typical([first / then for first, then in pairwise(sizes) if then], 0.0),
-        weight_factor=typical(
-            [_weight_factor(step, record) for step in products[-len(reached) :]], 0.0
-        ),
+        weight_factor=typical([*by_weights, _weight_factor(products[-1], record)], 0.0),
         is_gated=_is_bypassed(reached[-2], reached[-1], products[-1]),
+        saturated=_saturated_share([node for block in last for node in block.nodes]),
     )
+
+
+def _saturated_share(nodes: list[Value]) -> float:
+    """Of the outputs of all the activations among `nodes`, such as an LSTM's gates."""
+    sites = [Site([], x.inputs[0], [], steps=[x]) for x in nodes if role(x) == "activation"]
+    masks = [flat_outputs(DenseLayer([[site]], [], 0, True))[1] for site in sites]
+    return fmean([0.0 if mask is None else float(mask.mean()) for mask in masks] or [0.0])
 
 
 def typical(factors: Iterable[float | None], otherwise: float = 1.0) -> float:
@@ -123,8 +131,8 @@ def attention(structure: Structure) -> Iterator[AttentionFlow]:
     for block in structure.blocks:
         for weights in block.attention_weights:
             if weights.shape[-1] > 1 and weights.requires_grad:
-                name = block.name if block.kind == "attention" else f"{block.name} ({weights.line})"
-                found[name.strip()].append(weights.raw)
+                place = f"{block.name} at {weights.line}" if block.name else weights.line
+                found[block.name if block.kind == "attention" else place].append(weights.raw)
     for name, all_weights in found.items():
         top = fmean(weights.max(axis=-1).mean() for weights in all_weights)
         yield AttentionFlow(name, max(weights.shape[-1] for weights in all_weights), top)

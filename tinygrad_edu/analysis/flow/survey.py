@@ -13,9 +13,9 @@ from ...engine.value import Value
 from ...nn import Module
 from ...nn.activations import name_of
 from ...nn.looking import looking_only
-from ...nn.plain import as_module
 from ...structure import BackwardPass, Structure
 from ...structure.dense import role
+from ...structure.names import as_named_module
 from ...structure.stages import Stage, find_stages
 from . import routes
 from .diagnose import diagnosed
@@ -41,7 +41,7 @@ def gradient_flow(loss: Value, model: Any) -> GradientFlow:
             "gradient_flow takes a loss and the model that it was computed with, not "
             f"{type(loss).__name__} and {type(model).__name__}"
         )
-    module = as_module(model)
+    module = as_named_module(model)
     if not module.named_state():
         raise ValueError(f"{type(model).__name__} has no parameters for a gradient to reach")
     with looking_only(model), np.errstate(all="ignore"):

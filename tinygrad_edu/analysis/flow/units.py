@@ -7,12 +7,13 @@ from collections.abc import Iterable
 
 from ...support.text import listed
 from .measure import Measured
-from .report import Finding, LayerFlow
+from .report import Finding, LayerFlow, TimeFlow
 
 SATURATED = 0.6  # the share of a hidden layer's outputs
 SOLVED = 0.1  # an error below which large weights and sure units are what training is meant to give
 ENOUGH_EXAMPLES = 16  # with fewer, a unit that is never on may just not have been needed
 ENOUGH_OUTPUTS = 16  # examples × units, for their shares to say anything
+_SMALLER_SUMS = "Scale the inputs to a spread near 1 and start from smaller weights and biases."
 
 
 def symmetric(layers: list[Measured]) -> Finding | None:
@@ -104,8 +105,20 @@ def saturated(layers: list[Measured], error: float) -> Finding | None:
         f"{worst.row.saturated:.0%} of the outputs of {worst.row.name} lie on the flat ends of "
         f"{worst.row.activation}, because the weighted sums are large, and pass back almost no "
         f"gradient.{_also(sick, worst)}",
-        "Scale the inputs to a spread near 1 and start from smaller weights and biases."
+        _SMALLER_SUMS
         + ("" if worst.is_hidden else " On the output, use a cross-entropy of the scores."),
+    )
+
+
+def saturated_gates(loop: TimeFlow) -> Finding | None:
+    if loop.saturated < SATURATED:
+        return None
+    return Finding(
+        "saturated",
+        loop.weights,
+        f"{loop.saturated:.0%} of the activations in the loop of {listed(loop.weights)} lie on a "
+        "flat end, because the weighted sums are large, and pass back almost no gradient.",
+        _SMALLER_SUMS,
     )
 
 

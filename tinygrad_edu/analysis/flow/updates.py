@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...nn.plain import as_module
+from ...structure.names import as_named_module
 from ...support.norms import length
 from ...support.text import number, plain_table
 
@@ -28,7 +28,7 @@ class UpdateRatios:
     """
 
     def __init__(self, model: Any) -> None:
-        self._parameters = dict(as_module(model).named_weights())
+        self._parameters = dict(as_named_module(model).named_weights())
         self._before = {name: np.array(p.raw) for name, p in self._parameters.items()}
         self.shapes = {name: p.shape for name, p in self._parameters.items()}
         self.ratios: dict[str, list[float]] = {name: [] for name in self._parameters}
