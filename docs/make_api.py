@@ -25,7 +25,6 @@ MODULE_PARTS = (
     "load_state_dict"
 )
 PLOTS = "plot_images plot_confusion plot_curve plot_predictions draw_flow_over_time"
-PLOTS += " draw_histograms"
 TOP_LEVEL_TRAINERS = ["fit", "train_perceptron", "one_versus_all", "choose_structure"]
 
 
@@ -54,7 +53,7 @@ SECTIONS = {
     "[Compiling](performance.md)": ["tg.jit", "tg.compiler.CompileError"],
     "[Pictures](graphs.md)": [
         *within("tg", "draw walkthrough plot_regions plot_weights plot_attention"),
-        *within("tg.viz", f"{PLOTS} Diagram Plot set_svg_renderer"),
+        *within("tg.viz", f"{PLOTS} draw_histograms Diagram Plot set_svg_renderer"),
     ],
     "[Explaining](gradients.md) and [checking](checking.md)": within(
         "tg", "explain gradient_flow UpdateRatios gradcheck find_nan"
