@@ -71,12 +71,11 @@ class Dataset:
         """These rows, with each missing number set to its column's median in `training`."""
         if self.filled is None:
             return self
-        imputer = extra("sklearn.impute", "filling in missing numbers").SimpleImputer(
-            strategy="median", keep_empty_features=True
-        )
         was_missing = False if training.filled is None else training.filled
-        imputer.fit(np.where(was_missing, np.nan, training.X))
-        return replace(self, X=imputer.transform(np.where(self.filled, np.nan, self.X)))
+        known = np.where(was_missing, np.nan, training.X)
+        known[:, np.isnan(known).all(axis=0)] = 0  # a column without a number has no median
+        medians = np.nanmedian(known, axis=0)
+        return replace(self, X=np.where(self.filled, medians, self.X))
 
     def __repr__(self) -> str:
         task = f"{len(self.classes)} classes" if self.classes else "regression"

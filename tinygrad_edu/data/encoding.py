@@ -12,7 +12,7 @@ from ..support.text import counted
 from . import roles
 from .cells import quoted, quoted_list, word_key
 from .column import Column
-from .dataset import Array, Dataset, Field, extra
+from .dataset import Array, Dataset, Field
 from .files import check_shape
 from .labels import encode, encode_like
 from .problems import Problem
@@ -159,12 +159,9 @@ def _inputs(table: Table, columns: list[Column], fields: list[Field]) -> tuple[A
 
 def _one_hot(column: Column, words: tuple[str, ...], remarks: list[str]) -> Array:
     """A 0/1 column for each word. A missing or unknown word is 0 in all of them."""
-    keys = [word_key(word) for word in words]
-    encoder = extra("sklearn.preprocessing", "a column of words").OneHotEncoder(
-        categories=[keys], handle_unknown="ignore", sparse_output=False
-    )
-    key_of = {cell: word_key(cell) for cell in set(column.cells)}
-    encoded: Array = encoder.fit_transform(np.array([[key_of[c]] for c in column.cells], object))
+    place = {word_key(word): k for k, word in enumerate(words)}
+    code_of = {cell: place.get(word_key(cell), -1) for cell in set(column.cells)}
+    encoded: Array = np.equal.outer([code_of[c] for c in column.cells], np.arange(len(words)))
     if (blank := column.is_blank).any():
         cells = counted(int(blank.sum()), "missing cell")
         remarks.append(f"in {column.title}, took {cells} as none of its words")

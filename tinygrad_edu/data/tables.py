@@ -35,7 +35,6 @@ class Table:
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f'the decimal mark is "." or ",", not {decimal!r}')
-        self.pandas = extra("pandas", "reading a table")
         self.sheet, self.decimal, self.problems = sheet_of(content), decimal, problems
         check_shape(self.sheet.text.count("\n"), 1)
         lines = self.sheet.text.split("\n")
@@ -111,16 +110,17 @@ class Table:
         return columns
 
     def _frame(self, columns: Sequence[int], **options: Any) -> Any:
+        pandas = extra("pandas", "reading a table")
         # A first line of full width keeps pandas from taking the width from a shorter row.
         top = self.separator.join(map(str, range(self.width))).encode() + b"\n"
         options |= {"sep": self.separator, "usecols": columns, "index_col": False}
         options |= {"skipinitialspace": True, "skip_blank_lines": False, "na_filter": False}
-        if [int(n) for n in self.pandas.__version__.split(".")[:2]] < [3, 1]:
+        if [int(n) for n in pandas.__version__.split(".")[:2]] < [3, 1]:
             options["float_precision"] = "round_trip"  # or digits past the 17th place are lost
         try:
-            with warnings.catch_warnings(action="ignore", category=self.pandas.errors.DtypeWarning):
-                frame = self.pandas.read_csv(io.BytesIO(top + self._body), **options)
-        except self.pandas.errors.ParserError as error:
+            with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
+                frame = pandas.read_csv(io.BytesIO(top + self._body), **options)
+        except pandas.errors.ParserError as error:
             raise ValueError(f"row {max(self.lines)} has a quote that never closes") from error
         return frame.rename(columns=int)
 
