@@ -1,5 +1,6 @@
 """Whatever a forward pass learns from is trained and saved, or refused by name."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
@@ -48,6 +49,7 @@ def by_fit(model, optimizer=None, **options):
     [
         (lambda: {"w": ones(3) / 3**0.5}, "w"),
         (lambda: {"w": ones(1, 3).T}, "w"),
+        (tg.no_grad()(lambda: {"w": ones(3) * 0.1}), "w"),
         (lambda: {"ws": [ones(3), 0.1 * ones(3)]}, "ws.1"),
         (lambda: {"w": (w := ones(3, 3)), "tied": w.T}, "tied"),
         (lambda: {"layer": (layer := nn.Layer(3, 3)), "tied": layer.weight.T}, "tied"),
@@ -55,7 +57,7 @@ def by_fit(model, optimizer=None, **options):
     ],
 )
 def test_a_computed_weight_is_refused_as_its_module_is_built(attributes, name):
-    with pytest.raises(ValueError, match=rf"Net\.{name} was computed by .*test_lost_weights.py"):
+    with pytest.raises(ValueError, match=rf"Net\.{name} was computed .*test_lost_weights.py"):
         holding(**attributes())
 
 
@@ -66,6 +68,13 @@ def test_so_is_one_in_a_dataclass_or_a_plain_class():
 
         def __post_init__(self):
             self.w = ones(3) / 2
+
+    @dataclass
+    class Given(nn.Module):
+        w: Value
+
+    with pytest.raises(ValueError, match=r"Given\.w was computed"):
+        Given(ones(3) / 2)
 
     class Plain:
         def __init__(self):
@@ -91,7 +100,34 @@ def test_a_result_cannot_take_the_place_of_a_weight(new):
     assert list(map(id, layer.parameters())) == list(map(id, before))
 
 
-def test_nor_under_no_grad_inside_forward():
+@pytest.mark.parametrize("mode", [nullcontext, tg.no_grad])
+@pytest.mark.parametrize("use", [nn.SGD, nn.Module.state_dict])
+def test_nor_in_a_list(mode, use):
+    model = holding(ws=[ones(3), ones(3)])
+    with mode():
+        model.ws[1] = model.ws[1] / 2
+    with pytest.raises(ValueError, match=r"Net\.ws\.1 was computed"):
+        use(model)
+
+
+def test_a_computed_weight_that_is_added_later_is_refused():
+    model = holding(w=ones(3))
+    model.penalty = (model.w**2).sum()
+    with pytest.raises(ValueError, match=r"Net\.scale was computed"):
+        model.scale = ones(3) / 2
+
+
+def test_a_module_with_its_own_call_may_keep_its_output():
+    class Tanh(nn.Module):
+        def __call__(self, x):
+            self.out = x.tanh()
+            return self.out
+
+    layer = Tanh()
+    assert layer(ones(2)) is layer.out and not layer.parameters()
+
+
+def test_a_weight_replaced_under_no_grad_inside_forward_is_refused():
     def forward(self, x):
         with tg.no_grad():
             self.w = self.w / np.linalg.norm(self.w)
@@ -182,8 +218,8 @@ def test_weights_are_found_in_other_objects(holder, weight, path):
 
 def test_fit_refuses_a_weight_that_the_model_does_not_hold():
     outside, body = ones(3), nn.Layer(3, 3)
-    listed = holding(lambda s, x: x * s.ws[0] @ s.ws[1], ws=[ones(3), ones(3)])
-    listed.ws[0] = listed.ws[0] / 2
+    listed = holding(lambda s, x: x * s.ws[0] @ s.ws[1], ws=[ones(3)])
+    listed.ws.append(ones(3) / 2)
     head = nn.Perceptron(3)
 
     def lazily_scaled(self, x):

@@ -111,6 +111,18 @@ def test_a_network_at_a_minimum_is_not_refused():
     assert tg.fit(unit, X, 0 * y, loss=nn.mse, epochs=2).loss == [0, 0]
 
 
+def test_an_output_without_a_row_for_each_example_is_explained():
+    weights = [Value(1.0), Value(1.0)]
+
+    def neuron(x):
+        return sum(w * xi for w, xi in zip(weights, x, strict=False))
+
+    with pytest.raises(ValueError, match="one example at a time"):
+        tg.fit(neuron, X, y, loss=nn.mse, optimizer=nn.SGD(weights))
+    with pytest.raises(ValueError, match="outputs, state"):
+        tg.fit(nn.RNN(2, 1), X.reshape(10, 4, 2), y.reshape(10, 4), loss=nn.mse)
+
+
 def test_a_loss_in_the_order_of_keras_is_refused():
     def loss(y_true, y_pred):
         return nn.binary_cross_entropy(y_pred, y_true)

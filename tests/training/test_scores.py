@@ -120,6 +120,15 @@ def test_columns_are_matched_by_name(train, tmp_path):
             predict(one, TABLE.rename(columns={"b": "c"}))
 
 
+def test_a_function_and_the_module_that_it_wraps_share_what_they_know():
+    inner = fitted(one_output(), TABLE, loss=nn.mse)[0]
+    assert accuracy(lambda x: inner(x).ravel(), SWAPPED, y) == accuracy(inner, X, y)
+    other = one_output()
+    fitted(lambda x: other(x), TABLE, loss=nn.mse, optimizer=nn.Adam(other, 0.01))
+    assert accuracy(other, SWAPPED, y) == accuracy(inner, X, y)
+    np.testing.assert_array_equal(inner(x=SWAPPED).data, inner(X).data)
+
+
 def test_regions_are_drawn_on_the_columns_as_they_are_given():
     model, _ = fitted(nn.MLP(2, [2], seed=0), TABLE)
     outlines = [
@@ -138,9 +147,13 @@ def test_targets_are_matched_by_name():
         assert loss(model(X), turned).item() == loss(model(X), hot.to_numpy()).item()
 
 
-def test_one_versus_all_is_scored_on_its_own_labels():
+def test_one_versus_all_is_scored_on_its_own_labels(tmp_path):
     model = tg.one_versus_all(X, y + 1, epochs=3, seed=0)
     assert accuracy(model, X[y == 0], y[y == 0] + 1) == np.mean(model.predict(X[y == 0]) == 1)
+    words = tg.one_versus_all(X, np.array(["a", "b"])[y], epochs=3, seed=0)
+    assert accuracy(words, X, np.array(["a", "b"])[y]) == accuracy(words, X, y)
+    nn.save(words, tmp_path / "m")
+    assert nn.load(tmp_path / "m", into=model).classes.tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize("wrap", [lambda m: lambda x: m(x), lambda m: m.forward, partial])

@@ -93,7 +93,8 @@ def _refuse_old_weights(order: Sequence[Node]) -> None:
                         f"this graph reaches back across an optimiser's step: {_line(node)}, "
                         f"`{_line(node).text}`, uses a Value that {_line(x)} computed from the "
                         "weights as they were before. To carry a state from step to step, keep "
-                        "its numbers alone, as in `h = h.detach()`"
+                        "its numbers alone, as in `h = h.detach()`. A weight that is tied to "
+                        "another by an op is computed in each forward pass"
                     )
             later_steps = [outdated_at[x] for x in sources if outdated_at[x] > node.serial]
             outdated_at[node] = min(later_steps, default=0)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..support.text import listed
+
+# An array that a function is given, and the modules to which it has handed that array on.
+TRACED_INPUT: ContextVar[tuple[Any, list[Any]] | None] = ContextVar("traced_input", default=None)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ def remember(model: Any, fitted: Fitted) -> None:
 def note_threshold(model: Any, loss: str, threshold: float) -> None:
     if model is not None and (fitted := fitted_of(model)).by_hand.get(loss) != threshold:
         remember(model, replace(fitted, by_hand={**fitted.by_hand, loss: threshold}))
+
+
+def note_receiver(module: Any, args: tuple[Any, ...]) -> None:
+    if (traced := TRACED_INPUT.get()) is not None and args and args[0] is traced[0]:
+        traced[1].append(module)
 
 
 def no_and_yes(targets: Any) -> tuple[int, int] | None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..engine.mode import current_mode, switched
 from ..engine.ops.noise import rewinding_noise
 from ..engine.value import Value
 from ..support import trees
-from .members import attributes, is_array
+from .members import PLAIN, attributes, is_array
 from .module import ALL_IN_EVAL_MODE, set_training
 
 
@@ -27,7 +27,7 @@ class Snapshot:
     def __init__(self, *models: Any, keep_logs: bool = False) -> None:
         self._keep_logs = keep_logs
         self._kept: dict[int, Any] = {}
-        self._undo: list[Callable[[], object]] = []
+        self._undo: list[tuple[Any, ...]] = []  # functions, each with its arguments
         for model in models:
             self.add(model)
 
@@ -36,26 +36,27 @@ class Snapshot:
         unseen = [getattr(model, "__self__", model)]
         while unseen:
             thing = unseen.pop()
-            if not isinstance(thing, float | int | str) and id(thing) not in self._kept:
+            if type(thing) not in PLAIN and id(thing) not in self._kept:
                 self._kept[id(thing)] = thing
                 inside = attributes(thing)
                 unseen += [part for _, part in inside or ()]
-                is_object = inside is not None and hasattr(thing, "__dict__")
-                self._keep(thing.__dict__ if is_object and not isinstance(thing, dict) else thing)
+                self._keep(thing, is_opened=inside is not None)
 
-    def _keep(self, thing: Any) -> None:
+    def _keep(self, thing: Any, is_opened: bool) -> None:
+        undo = self._undo
         if isinstance(thing, Value):
-            self._undo.append(partial(setattr, thing, "raw", thing.raw))
+            undo.append((setattr, thing, "raw", thing.raw))
             thing = thing.raw
         if is_writable(thing):
-            self._undo.append(partial(np.copyto, thing, thing.copy()))
-        elif isinstance(thing, dict):
-            self._undo += [thing.clear, partial(thing.update, dict(thing))]
-        elif hasattr(thing, "extend") and trees.branches(thing) is not None:
-            self._undo.append(partial(self._refill, thing, list(thing)))
-        elif hasattr(thing, "bit_generator"):
-            bits = thing.bit_generator
-            self._undo.append(partial(setattr, bits, "state", bits.state))
+            undo.append((np.copyto, thing, thing.copy()))
+        elif not is_opened:
+            if hasattr(type(thing), "bit_generator"):
+                undo.append((setattr, thing.bit_generator, "state", thing.bit_generator.state))
+        elif isinstance(thing, list | deque):
+            undo.append((self._refill, thing, list(thing)))
+        else:
+            entries = thing if isinstance(thing, dict) else getattr(thing, "__dict__", {})
+            undo += [(entries.clear,), (entries.update, dict(entries))]
 
     def _refill(self, items: Any, before: list[Any]) -> None:
         added = list(items)[len(before) :]
@@ -64,8 +65,8 @@ class Snapshot:
         items.extend(before + added if self._keep_logs and is_log else before)
 
     def restore(self) -> None:
-        for undo in self._undo:
-            undo()
+        for function, *args in self._undo:
+            function(*args)
 
 
 @contextmanager

@@ -115,20 +115,23 @@ def _scores(scores: Any, target: Any, loss: str) -> Value:
     return z
 
 
-def _model_with_one_output(y: Value) -> Module | None:
-    """The model in training that gave `y`. Its loss tells `accuracy` how to read its output."""
+def module_behind(y: Value) -> Module | None:
+    """The outermost module whose output `y` is, perhaps reshaped or sliced since."""
     while y.call is None and y.inputs and y.op is not None and y.op.kind == "layout":
         y = y.inputs[0]
-    is_single = y.ndim < 2 or y.shape[-1] == 1
-    if is_single and y.requires_grad and y.call is not None and current_mode().call is None:
-        return running_modules(y.call)[-1]
-    return None
+    return running_modules(y.call)[-1] if y.call and current_mode().call is None else None
+
+
+def _model_with_one_output(y: Value) -> Module | None:
+    """The model in training that gave `y`. Its loss tells `accuracy` how to read its output."""
+    return module_behind(y) if y.requires_grad and (y.ndim < 2 or y.shape[-1] == 1) else None
 
 
 def _by_name(y: Value, target: Any) -> Any:
     """A data frame of targets, in the order in which the model that gave `y` was fitted."""
-    models = running_modules(y.call) if hasattr(target, "columns") else []
-    return in_order(target, fitted_of(models[-1]).targets, "the targets") if models else target
+    if not hasattr(target, "columns"):
+        return target
+    return in_order(target, fitted_of(module_behind(y)).targets, "the targets")
 
 
 def _reduced(losses: Value, reduction: Reduction) -> Value:

@@ -8,6 +8,7 @@ from weakref import WeakSet
 from ..engine.graph import nodes_of
 from ..engine.mode import ModuleCall, current_mode
 from ..engine.provenance import is_declared
+from ..engine.source import user_frame
 from ..engine.value import Value
 from ..support import trees
 from .members import attributes, is_array, is_weight, places
@@ -26,17 +27,45 @@ def running_modules(call: ModuleCall | None) -> list[Module]:
     return [] if call is None else [call.module, *running_modules(call.outer)]
 
 
-def refuse_computed_weights(module: Module) -> None:
-    """Of a module just built: a result that no module gave can only be meant as a weight."""
-    for path, _, _, v in places(module):
-        is_result = isinstance(v, Value) and v.requires_grad and v.op is not None
-        if is_result and all(node.call is v.call is current_mode().call for node in nodes_of(v)):
-            raise ValueError(
-                f"{type(module).__name__}.{path} was computed by {v.op} at {v.line}, and only a "
-                "leaf can be trained and saved. To scale starting weights, scale the array, as in "
-                "Value(array / 3). To tie one weight to another, compute it in forward, as in "
-                f"x @ self.w.T. {NOT_A_WEIGHT}"
-            )
+def self_of_users_method() -> Any:
+    """The first argument of the user's function that is running: of a method, its object."""
+    frame = user_frame()
+    return frame.f_locals.get(frame.f_code.co_varnames[0]) if frame.f_code.co_argcount else None
+
+
+class WeightPlaces:
+    """Where the constructor of a module left its weights. It refuses any that were computed."""
+
+    def __init__(self, module: Module) -> None:
+        self._owner, self._in_containers = type(module).__name__, []
+        for place in places(module):
+            if is_weight(place.thing) and isinstance(place.holder, list | dict):
+                self._in_containers.append(place)
+            elif _is_computed_weight(place.thing):
+                raise computed_weight(f"{self._owner}.{place.path}", place.thing)
+
+    def check(self) -> None:
+        """A list or a dict does not tell its module of `weights[0] = weights[0] / 2`."""
+        for path, holder, key, old in self._in_containers:
+            is_there = key in (holder if isinstance(holder, dict) else range(len(holder)))
+            if is_there and holder[key] is not old and _is_computed_weight(holder[key]):
+                raise computed_weight(f"{self._owner}.{path}", holder[key])
+
+
+def _is_computed_weight(v: Any) -> bool:
+    """Whether `v` was computed from weights, or under no_grad, and is no module's output."""
+    if not isinstance(v, Value) or is_declared(v) or (v.op and not v.requires_grad):
+        return False
+    return all(node.call is None for node in nodes_of(v))
+
+
+def computed_weight(name: str, v: Value) -> ValueError:
+    return ValueError(
+        f"{name} was computed {f'by {v.op}' if v.op else 'under no_grad()'} at {v.line}, and only "
+        "a leaf can be trained and saved. To scale starting weights, scale the array, as in "
+        "Value(array / 3). To tie one weight to another, compute it in forward, as in "
+        "x @ self.w.T. If it is not meant to learn, keep its .data"
+    )
 
 
 def check_assignment(module: Module, name: str, old: Any, new: Any) -> None:
@@ -45,6 +74,13 @@ def check_assignment(module: Module, name: str, old: Any, new: Any) -> None:
     had_weights = old is not None and any(map(is_weight, _parts(old)))
     if (had_weights or mode.call) and any(map(is_weight, _parts(new))):
         _tell_optimizers((running_modules(mode.call) or [module])[-1])
+    # A result from outside or from a constructor is a weight, unless the module's own gave it.
+    if old is None and mode.call is None and _is_computed_weight(new) and new.requires_grad:
+        is_own_result = (
+            self_of_users_method() is module and user_frame().f_code.co_name != "__init__"
+        )
+        if not is_own_result and set(nodes_of(new)).isdisjoint(module.parameters()):
+            raise computed_weight(f"{type(module).__name__}.{name}", new)
     # A forward pass may replace a starting state by the next one. Under its own no_grad, it
     # can only mean to edit a weight.
     is_edit = had_weights and (mode.call is None or mode.no_grad_block is not None)

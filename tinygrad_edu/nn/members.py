@@ -11,6 +11,9 @@ from ..engine.provenance import is_declared
 from ..engine.value import Value
 from ..support import trees
 
+PLAIN = {bool, int, float, str, type(None)}  # these hold nothing, and cannot change
+_NUMBERS = Value, np.ndarray
+
 
 def is_weight(thing: Any) -> bool:
     """Whether `thing` is a Value that training can change."""
@@ -23,13 +26,15 @@ def is_array(thing: Any) -> bool:
 
 def attributes(thing: Any) -> trees.Branches:
     """Opens containers, models, and any other object that holds a Value or an array."""
+    if isinstance(thing, Value):
+        return None
     if isinstance(thing, np.ndarray):
         return enumerate(thing.flat) if thing.dtype.hasobject else None
-    if isinstance(thing, Value | dict) or type(getattr(thing, "__dict__", None)) is not dict:
-        return trees.branches(thing)
-    public = (x for name, x in vars(thing).items() if not name.startswith("_"))
-    if hasattr(type(thing), "parameters") or any(isinstance(x, Value | np.ndarray) for x in public):
-        return list(vars(thing).items())
+    own = getattr(thing, "__dict__", None)
+    if type(own) is dict and not isinstance(thing, dict):
+        public = (x for name, x in own.items() if not name.startswith("_"))
+        if hasattr(type(thing), "parameters") or any(isinstance(x, _NUMBERS) for x in public):
+            return [(name, x) for name, x in own.items() if type(x) not in PLAIN]
     return trees.branches(thing)
 
 

@@ -17,7 +17,7 @@ from ..engine.value import Value
 from ..support.text import counted
 from . import lost_weights
 from .declarations import DECLARED_CLASSES, Declaration, Kind
-from .fitted import Fitted, in_order
+from .fitted import Fitted, in_order, note_receiver
 from .members import Place, is_array, places
 from .state import StateDict, set_state, state_of
 
@@ -36,6 +36,7 @@ class Module:
     declaration = Declaration()
     _fitted = Fitted()
     _made_in_forward = False
+    _weight_places: lost_weights.WeightPlaces | None = None
 
     def __init_subclass__(
         cls,
@@ -80,7 +81,7 @@ class Module:
         if (call := current_mode().call) is None:
             return True
         # The last of these matters when a method was called directly, as in `model.forward(x)`.
-        users = [*lost_weights.running_modules(call), _self_of_users_method()]
+        users = [*lost_weights.running_modules(call), lost_weights.self_of_users_method()]
         modes = (vars(user).get("training") for user in users if isinstance(user, Module))
         return next((mode for mode in modes if mode is not None), True)
 
@@ -95,10 +96,13 @@ class Module:
         mode = current_mode()
         if mode.on_call is not None:
             mode.on_call(self)
+            note_receiver(self, args)
         if self._made_in_forward and mode.call is not None:
             lost_weights.refuse_unless_kept(self, mode.call)
-        if self._fitted.columns and args:
-            args = in_order(args[0], self._fitted.columns), *args[1:]
+        if columns := self._fitted.columns:  # they are those of its first argument
+            args = tuple(x if i else in_order(x, columns) for i, x in enumerate(args))
+            for name in [] if args else list(kwargs)[:1]:
+                kwargs[name] = in_order(kwargs[name], columns)
         site = mode.site if type(self).declaration.built_in else None
         if site is None and type(self).declaration.built_in:
             frame = user_frame()
@@ -134,6 +138,8 @@ class Module:
         """The parameters, frozen ones too."""
         members = list(self._members())
         modules = [m for _, m in members if isinstance(m, Module)]
+        for places_of_weights in filter(None, (m._weight_places for m in modules)):
+            places_of_weights.check()
         state = {id(vars(m).get(name)) for m in modules for name in type(m).declaration.state}
         values = [(path, v) for path, v in members if isinstance(v, Value) and id(v) not in state]
         return [(path, v) for path, v in values if is_declared(v)]
@@ -169,6 +175,7 @@ class Module:
 
     def state_dict(self) -> StateDict:
         """A copy of the weights, and of the arrays and Values that are not trained, by path."""
+        self.named_weights()  # refuses a weight that has been lost
         return state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Data]) -> None:
@@ -193,14 +200,9 @@ def _checking_weights(constructor: Callable[..., None]) -> Callable[..., None]:
         if current_mode().call is not None:
             self._made_in_forward = True
         if not self.declaration.built_in:
-            lost_weights.refuse_computed_weights(self)
+            self._weight_places = lost_weights.WeightPlaces(self)
 
     return construct
-
-
-def _self_of_users_method() -> Any:
-    frame = user_frame()
-    return frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None
 
 
 def set_training(model: Any, mode: bool) -> None:

@@ -27,7 +27,10 @@ class Optimizer:
     def __init__(self, parameters: Given, lr: float, max_norm: float | None = None) -> None:
         self.parameters = distinct_parameters(parameters)
         if not self.parameters:
-            raise ValueError("there are no parameters to train")
+            raise ValueError(
+                "there are no parameters to train. Make the layers in __init__, not in forward, "
+                "and keep them in attributes"
+            )
         self.lr = _in_range("lr", lr)
         self.max_norm = max_norm
         self.state: dict[Value, State] = {p: {} for p in self.parameters}

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from ..engine.provenance import is_declared
 from ..engine.value import Value
 from ..support import trees
+from .lost_weights import computed_weight
 from .members import Place, places
 from .module import Module
 
@@ -35,11 +37,8 @@ class _Plain(Module):
     def __init__(self, model: Any) -> None:
         self.model = model
         for path, v in self._members() if hasattr(model, "parameters") else ():
-            if isinstance(v, Value) and v.op is not None:
-                raise ValueError(
-                    f"{type(self).__name__}.{path} was computed by {v.op} at {v.line}, and only a "
-                    "leaf can be trained and saved. Scale the array instead, as in Value(array / 3)"
-                )
+            if isinstance(v, Value) and not is_declared(v):
+                raise computed_weight(f"{type(self).__name__}.{path}", v)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if not callable(self.model):

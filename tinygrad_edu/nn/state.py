@@ -36,9 +36,12 @@ def buffers_of(model: Module) -> dict[str, list[Place]]:
     found: dict[int, list[Place]] = {}
     for place in model._places():
         _, holder, key, x = place
-        declared = getattr(getattr(holder, "declaration", None), "state", ())
-        is_state = isinstance(x, Value) and (is_declared(x) or key in declared)
-        if (is_state or is_array(x)) and id(x) not in named:
+        is_state = is_array(x)
+        if isinstance(x, Value):  # a module knows which of its results are state, and not outputs
+            is_module = hasattr(type(holder), "declaration")
+            is_kept = key in holder.declaration.state if is_module else not x.requires_grad
+            is_state = is_kept or is_declared(x)
+        if is_state and id(x) not in named:
             found.setdefault(id(x), []).append(place)
     return {group[0].path: group for group in found.values()}
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,8 +11,10 @@ import numpy as np
 
 from ..data.dataset import hold_out
 from ..engine.conversion import holds_values
+from ..engine.no_grad import no_grad
 from ..engine.value import as_value
-from ..nn.fitted import Fitted, column_names, fitted_of, in_order
+from ..nn.fitted import TRACED_INPUT, Fitted, column_names, fitted_of, in_order
+from ..nn.looking import looking_only
 from ..support.text import listed
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -65,31 +69,57 @@ def _place_text(given: Any, place: tuple[Any, ...]) -> str:
     return f"row {row}" + (f", column {', '.join(map(str, rest))}" if rest else "")
 
 
-def as_examples(X: Any, y: Any, role: str = "") -> Examples:
-    examples = Examples(as_array(X, f"{role}X"), as_array(y, f"{role}y"))
-    if len(examples.X) != len(examples.y):
+def as_examples(X: Any, y: Any, known: Fitted | None = None, role: str = "") -> Examples:
+    """With what is `known` from a model's training, columns go by name and classes by index."""
+    known = known or Fitted()
+    if known.classes is not None and np.size(y) == len(y):
+        y = _class_numbers(np.ravel(y).tolist(), known.classes)
+    X = as_array(in_order(X, known.columns, f"{role}X"), f"{role}X")
+    y = as_array(in_order(y, known.targets, f"{role}y"), f"{role}y")
+    if len(X) != len(y):
         raise ValueError(
-            f"{role}X has {len(examples.X)} rows but {role}y has {len(examples.y)}. "
+            f"{role}X has {len(X)} rows but {role}y has {len(y)}. "
             "Each example needs one row in both"
         )
-    return examples
+    return Examples(X, y)
+
+
+def _class_numbers(labels: list[Any], classes: list[Any]) -> list[Any]:
+    if isinstance(classes[0], str) and not isinstance(labels[0], str):
+        return labels  # they have been numbered already
+    index = {label: i for i, label in enumerate(classes)}
+    if unknown := [label for label in labels if label not in index]:
+        raise ValueError(f"y holds {unknown[0]!r}, but the classes are {listed(classes)}")
+    return [index[label] for label in labels]
+
+
+def modules_given(model: Any, X: Any) -> list[Any]:
+    """If `X` is a data frame: the modules to which `model` hands it on as it is."""
+    found: list[Any] = []
+    if hasattr(X, "columns") and not fitted_of(model).columns:
+        rows = as_array(X, "X")[:2]
+        token = TRACED_INPUT.set((rows, found))
+        # If it cannot take these rows, the call that follows will say why.
+        with suppress(Exception), looking_only(model, evaluating=True), no_grad():
+            model(rows)
+        TRACED_INPUT.reset(token)
+    return found
+
+
+def known_of(model: Any, X: Any) -> Fitted:
+    """What `model` remembers. If it wraps a module, it takes the names that this one knows."""
+    inner = [known for known in map(fitted_of, modules_given(model, X)) if known.columns]
+    own = fitted_of(model)
+    return replace(own, columns=inner[0].columns, targets=inner[0].targets) if inner else own
 
 
 def examples_for(model: Any, X: Any, y: Any) -> Examples:
-    """The examples as `model` knows them from its training: columns by name, classes by index."""
-    fitted = fitted_of(model)
-    if fitted.classes is not None and np.size(y) == len(y):
-        index = {label: i for i, label in enumerate(fitted.classes)}
-        labels = np.ravel(y).tolist()
-        if unknown := [label for label in labels if label not in index]:
-            raise ValueError(f"y holds {unknown[0]!r}, but the classes are {listed(index)}")
-        y = [index[label] for label in labels]
-    return as_examples(in_order(X, fitted.columns), in_order(y, fitted.targets, "y"))
+    return as_examples(X, y, known_of(model, X))
 
 
 def names_of(model: Any, X: Any, y: Any) -> Fitted:
     """What `model` is to remember of these examples. Columns keep the order that it first met."""
-    known = fitted_of(model)
+    known = known_of(model, X)
     columns, targets = known.columns or column_names(X), known.targets or column_names(y)
     # A single target has no order, so its name does not matter.
     return Fitted(columns, targets if len(targets or ()) > 1 else None, classes=known.classes)
@@ -112,8 +142,7 @@ def like_training(pair: Any, names: Fitted, training: Examples, role: str) -> Ex
         pair = pair.X, pair.y
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"{role} must be a pair (X, y), not {pair!r:.60}")
-    X = in_order(pair[0], names.columns, f"{role} X")
-    other = as_examples(X, in_order(pair[1], names.targets, f"{role} y"), f"{role} ")
+    other = as_examples(pair[0], pair[1], names, f"{role} ")
     if other.X.shape[1:] != training.X.shape[1:]:
         raise ValueError(
             f"a row of X has shape {training.X.shape[1:]}, "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, Literal, NoReturn
 
 import numpy as np
@@ -15,10 +16,18 @@ from ..compiler import is_library_code
 from ..nn.activations import Seed
 from ..nn.clipping import GradientNotFinite
 from ..nn.dropout import SEEDED_NOISE
+from ..nn.fitted import fitted_of, remember
 from ..nn.looking import looking_only
 from ..nn.threads import threads_for
 from ..support.arguments import whole_size
-from .data_checks import Examples, examples_for, names_of, sample_rows, with_validation
+from .data_checks import (
+    Examples,
+    as_examples,
+    modules_given,
+    names_of,
+    sample_rows,
+    with_validation,
+)
 from .divergence import TrainingDiverged, diagnosed
 from .history import History
 from .progress import progress_bar
@@ -72,12 +81,14 @@ def fit(
     finite weights. Both exceptions carry `.history`.
     """
     trainer, names = Trainer(model, loss, optimizer), names_of(model, X, y)
-    examples = examples_for(model, X, y)
+    examples = as_examples(X, y, names)
     training, held_out = with_validation(examples, validation, names, is_for_classes(loss))
     n = len(training.X)
     size = n if batch_size is None else min(whole_size(batch_size, "batch_size"), n)
     _check_settings(epochs, patience, watch, tolerance, schedule, held_out)
 
+    for module in modules_given(model, X)[:1]:  # so that it knows the names without its wrapper
+        remember(module, replace(fitted_of(module), columns=names.columns, targets=names.targets))
     rng = np.random.default_rng(seed)
     history = History(compiled=compile and is_library_code(model, loss, trainer.optimizer))
     if record_flow and trainer.module is not None:

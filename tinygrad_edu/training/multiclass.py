@@ -30,8 +30,13 @@ class OneVersusAll(nn.Module):
     """
 
     def __init__(self, perceptrons: list[nn.Perceptron], classes: Array) -> None:
-        self.perceptrons, self.classes = perceptrons, classes
+        self.perceptrons = perceptrons
+        remember(self, Fitted(classes=classes.tolist()))
         self.histories: list[PerceptronHistory | History] = []
+
+    @property
+    def classes(self) -> Array:
+        return np.array(fitted_of(self).classes)
 
     def forward(self, x: Any) -> Value:
         x = as_input(x, self.perceptrons[0].weight, self)
@@ -85,7 +90,7 @@ def one_versus_all(
     units = [nn.Perceptron(X.shape[1], activation, init="zeros") for _ in classes]
     model = OneVersusAll(units, classes)
     targets = column_names(y) if np.size(y) > len(labels) else None  # the names of one-hot columns
-    remember(model, Fitted(columns, targets, classes=classes.tolist()))
+    remember(model, replace(fitted_of(model), columns=columns, targets=targets))
     with progress_bar(len(classes), progress) as bar:
         for unit, label in zip(units, classes, strict=True):
             if activation == "step":

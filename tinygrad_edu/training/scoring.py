@@ -16,13 +16,19 @@ from ..engine.value import Value, as_value
 from ..nn.fitted import fitted_of, in_order, no_and_yes
 from ..nn.looking import looking_only
 from ..nn.loss_ops import class_indices
-from .data_checks import Array, Examples, as_array, examples_for
+from ..nn.losses import module_behind
+from .data_checks import Array, Examples, as_array, examples_for, known_of
 
 Model: TypeAlias = Callable[[Any], Any]
 Loss: TypeAlias = Callable[[Any, Any], Value]
 
 # At most so many examples, and so many of their numbers, at a time, so that memory stays small.
 CHUNK, _NUMBERS_IN_CHUNK = 1024, 2**16
+
+SEVERAL_RESULTS = (
+    "The model gives several results, as a recurrent layer's (outputs, state). "
+    "Pass one that gives just the output, such as `lambda x: model(x)[0]`."
+)
 
 
 def chunks(n: int, size: int) -> list[slice]:
@@ -40,7 +46,7 @@ def evaluating(model: Model) -> AbstractContextManager[None]:
 
 def predict(model: Model, X: Any) -> Array:
     """The model's outputs for the rows of `X` as a plain array, in eval mode."""
-    X = as_array(in_order(X, fitted_of(model).columns), "X")
+    X = as_array(in_order(X, known_of(model, X).columns), "X")
     size = chunk_size(X)
     with evaluating(model), no_grad():
         outputs = [_output(model(X[rows])).raw for rows in chunks(len(X), size)]
@@ -54,10 +60,7 @@ def predict(model: Model, X: Any) -> Array:
 
 def _output(result: Any) -> Value:
     if isinstance(result, tuple):
-        raise TypeError(
-            "the model gives several results, as a recurrent layer's (outputs, state). "
-            "Pass one that gives just the output, such as `lambda x: model(x)[0]`"
-        )
+        raise TypeError(SEVERAL_RESULTS)
     return as_value(result)
 
 
@@ -145,9 +148,11 @@ def threshold_for(model: Model, X: Array, y: Array, outputs: Array, given: float
     """Where a single output turns from no to yes."""
     if given is not None or not is_single(outputs):
         return given or 0.0
-    with evaluating(model), no_grad():
-        op = made_by(as_value(model(X[:2])))
-    fitted = fitted_of(model)
+    with evaluating(model):
+        output = as_value(model(X[:2]))
+    op, fitted = made_by(output), fitted_of(model)
+    if fitted.threshold is None and not fitted.by_hand:  # it may only wrap the trained module
+        fitted = fitted_of(module_behind(output))
     by_hand = set(fitted.by_hand.values())
     known = [
         None if op is None else op.threshold,

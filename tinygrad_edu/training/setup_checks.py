@@ -19,6 +19,7 @@ from ..nn.members import is_weight
 from ..nn.module import Module
 from ..structure.backward_pass import BackwardPass
 from ..support import trees
+from .scoring import SEVERAL_RESULTS
 
 if TYPE_CHECKING:
     from .trainer import Trainer
@@ -43,6 +44,22 @@ def refuse_stray_weights(trainer: Trainer, output: Any, since: int) -> None:
                 f"trained nor saved. It was made at {p.line}. Make it once, and "
                 f"keep that very Value in an attribute or a list of the model. {NOT_A_WEIGHT}"
             )
+
+
+@contextmanager
+def explaining_the_output(output: Any, n: int) -> Iterator[None]:
+    """Around the loss: if it refuses an output that has no row for each example, say so."""
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(output, tuple):
+            error.add_note(SEVERAL_RESULTS)
+        elif getattr(output, "shape", (n,))[:1] != (n,):
+            error.add_note(
+                f"fit gives the model {n} examples at once, and needs a row of output for each. If "
+                "it takes one example at a time, pass `lambda X: np.stack([model(x) for x in X])`."
+            )
+        raise
 
 
 def refuse_futile_training(trainer: Trainer, loss: Value) -> None:

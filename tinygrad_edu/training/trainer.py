@@ -125,7 +125,8 @@ class Trainer:
         with before_each_module(self._meet):
             output = self.model(X)
         setup_checks.refuse_stray_weights(self, output, since)
-        loss = self.loss(output, y)
+        with setup_checks.explaining_the_output(output, len(X)):
+            loss = self.loss(output, y)
         self._steps += 1
         if self._steps == 1:
             setup_checks.refuse_futile_training(self, loss)
