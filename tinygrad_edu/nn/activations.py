@@ -49,7 +49,7 @@ def checked(activation: Activation) -> Activation:
     """The activation by its name if it has one here, so that it can be saved and compiled."""
     if callable(activation):
         name = getattr(activation, "__name__", "")
-        ours = getattr(activation, "__module__", "").startswith("tinygrad_edu.engine")
+        ours = str(getattr(activation, "__module__", "")).startswith("tinygrad_edu.engine")
         return name if name in ACTIVATIONS and (ours or activation is np.tanh) else activation
     if activation not in ACTIVATIONS:
         raise ValueError(
