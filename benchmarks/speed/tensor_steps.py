@@ -4,17 +4,19 @@ Each function takes the starting [W1, b1, W2, ...], and returns the step and a w
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from measuring import Step
 
 import tinygrad_edu as tg
 from tinygrad_edu import nn
 
 LR = 0.01
 Arrays = list[np.ndarray]
-Contender = tuple[Callable[[], object], Callable[[], Arrays]]
+Contender = tuple[Step, Callable[[], Arrays]]
 
 
 def problem(sizes: list[int], batch: int) -> tuple[Arrays, np.ndarray, np.ndarray]:
@@ -26,26 +28,23 @@ def problem(sizes: list[int], batch: int) -> tuple[Arrays, np.ndarray, np.ndarra
     return [p.astype(np.float32) for p in start], X, rng.integers(sizes[-1], size=batch)
 
 
-def _ours(start: Arrays) -> tuple[nn.MLP, nn.SGD]:
-    sizes = [len(b) for b in start[1::2]]
-    model = nn.MLP(start[0].shape[1], sizes, weights=start[::2], bias=start[1::2])
-    return model, nn.SGD(model.parameters(), LR)
-
-
-def eager(start: Arrays, X: np.ndarray, y: np.ndarray) -> Contender:
-    model, optimizer = _ours(start)
-
-    def step() -> None:
+def eager_step(loss_fn: Callable[..., tg.Value], optimizer: nn.Optimizer) -> Callable[..., None]:
+    def step(*args: Any) -> None:
         optimizer.zero_grad()
-        nn.cross_entropy(model(X), y).backward()
+        loss_fn(*args).backward()
         optimizer.step()
 
-    return step, lambda: list(model.state_dict().values())
+    return step
 
 
-def compiled(start: Arrays, X: np.ndarray, y: np.ndarray) -> Contender:
-    model, optimizer = _ours(start)
-    step = tg.jit(lambda X, y: nn.cross_entropy(model(X), y), optimizer)
+OUR_STEPS = {"tg.jit, pure": partial(tg.jit, pure=True), "tg.jit": tg.jit, "tg eager": eager_step}
+
+
+def ours(name: str, start: Arrays, X: np.ndarray, y: np.ndarray) -> Contender:
+    sizes = [len(b) for b in start[1::2]]
+    model = nn.MLP(start[0].shape[1], sizes, weights=start[::2], bias=start[1::2])
+    optimizer = nn.SGD(model.parameters(), LR)
+    step = OUR_STEPS[name](lambda X, y: nn.cross_entropy(model(X), y), optimizer)
     return lambda: step(X, y), lambda: list(model.state_dict().values())
 
 
@@ -80,13 +79,13 @@ def _scores(xp: Any, parameters: Any, X: Any) -> Any:
     return X @ parameters[-2].T + parameters[-1]
 
 
-def with_jax(start: Arrays, X: np.ndarray, y: np.ndarray) -> Contender:
+def with_jax(start: Arrays, X: np.ndarray, y: np.ndarray, network: Any = None) -> Contender:
     import jax
     import jax.numpy as jnp
 
     def loss(parameters: Any, X: Any, y: Any) -> Any:
-        log_p = jax.nn.log_softmax(_scores(jnp, parameters, X))
-        return -log_p[jnp.arange(len(y)), y].mean()
+        log_p = jax.nn.log_softmax((network or partial(_scores, jnp))(parameters, X))
+        return -jnp.take_along_axis(log_p, y[..., None], axis=-1).mean()
 
     @jax.jit
     def update(parameters: Any, X: Any, y: Any) -> Any:
@@ -155,8 +154,7 @@ def with_autograd(start: Arrays, X: np.ndarray, y: np.ndarray) -> Contender:
 
 
 CONTENDERS = {
-    "tg.jit": compiled,
-    "tg eager": eager,
+    **{name: partial(ours, name) for name in OUR_STEPS},
     "NumPy by hand": by_hand,
     "jax.jit": with_jax,
     "PyTorch": with_torch,
@@ -165,18 +163,19 @@ CONTENDERS = {
 }
 
 
-def checked_steps(sizes: list[int], batch: int) -> dict[str, Callable[[], object]]:
-    """Every contender's step, once each has shown that it finds the same gradients."""
+def checked(contenders: dict[str, Contender], start: Arrays, against: str) -> dict[str, Step]:
+    """Every contender's step, once each has shown that two steps move the weights alike."""
+    moves = {}
+    for name, (step, read) in contenders.items():
+        step(), step()
+        moves[name] = np.concatenate([(a - b).ravel() for a, b in zip(start, read(), strict=True)])
+    for name, move in moves.items():
+        if not np.linalg.norm(move - moves[against]) <= 1e-3 * np.linalg.norm(moves[against]):
+            raise AssertionError(f"{name} computes another gradient than {against}")
+    return {name: step for name, (step, _) in contenders.items()}
+
+
+def checked_steps(sizes: list[int], batch: int) -> dict[str, Step]:
     start, X, y = problem(sizes, batch)
-    steps, gradients = {}, {}
-    for name, contender in CONTENDERS.items():
-        steps[name], read = contender(start, X, y)
-        steps[name]()
-        gradients[name] = np.concatenate(
-            [(a - b).ravel() for a, b in zip(start, read(), strict=True)]
-        )
-    expected = gradients["NumPy by hand"]
-    for name, found in gradients.items():
-        if not np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected):
-            raise AssertionError(f"{name} computes another gradient")
-    return steps
+    contenders = {name: contender(start, X, y) for name, contender in CONTENDERS.items()}
+    return checked(contenders, start, against="NumPy by hand")

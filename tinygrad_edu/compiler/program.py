@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..engine.arrays import QUIET, Data
 from ..engine.storage import add_grad, overwrite
 from ..engine.value import Value
@@ -41,6 +43,16 @@ class CompiledStep:
         return settings == self._first_settings
 
 
+def _keep_freed_memory() -> None:
+    """Have the next step reuse the memory of this one, which can halve its time.
+
+    The C library on Linux gives large freed blocks back to the system, and the next step has to
+    fault them in page by page. It keeps blocks up to the size of the largest that it has seen
+    freed, if that was under 32 MB. This block is never touched, so it costs nothing.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 class Program:
     """Unless it is `guarded`, it leaves out the guards against 0 × inf, and gives up on a nan.
 
@@ -57,6 +69,7 @@ class Program:
         self.inline = step._updates_inline()
         plan = Planner(trace, step.optimizer, self.inline, guarded).plan()
         writer = Writer(plan)
+        _keep_freed_memory()
         self.source = writer.source
         exec(compile(self.source, "<compiled step>", "exec"), writer.scope.globals)
         self.function = writer.scope.globals.pop("step")
