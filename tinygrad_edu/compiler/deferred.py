@@ -7,6 +7,7 @@ would have given. Most are never asked, and only the compiled program computes t
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -55,6 +56,8 @@ class Tape:
         self.gradients: dict[int, Data] | None = None
 
     def number(self, place: int) -> Data:
+        if self.numbers[place] is not None:
+            return self.numbers[place]
         missing, stack = set(), [place]
         while stack:
             if (i := stack.pop()) not in missing and self.numbers[i] is None:
@@ -89,24 +92,29 @@ class Tape:
         return self.gradients[place]
 
 
-class Deferred(Value):
-    __slots__ = ("_entry", "_place", "_tape", "dtype", "shape")
+def _filled_in(name: str, compute: Callable[[Tape, int], Any]) -> Any:
+    """A field of a node that is worked out from the tape, unless it has been set."""
+    slot = getattr(Value, name)
 
-    _entry: Entry
+    def get(node: Deferred) -> Any:
+        try:
+            return slot.__get__(node)
+        except AttributeError:
+            return compute(node._tape, node._place)
+
+    return property(get, slot.__set__, slot.__delete__)
+
+
+class Deferred(Value):
+    __slots__ = ("_place", "_tape", "dtype", "shape")
+
     _place: int
     _tape: Tape
 
-    def __getattr__(self, name: str) -> Any:
-        """Python calls this for the fields of a node that have not been filled in."""
-        if name == "raw":
-            self.raw = self._tape.number(self._place)
-        elif name == "saved":
-            self.saved = self._tape.saved(self._entry)
-        elif name == "raw_grad":
-            return self._tape.gradient(self._place)
-        elif name == "used_by":
-            return None if self._tape.gradient(self._place) is None else ()
-        return object.__getattribute__(self, name)
+    raw = _filled_in("raw", Tape.number)
+    saved = _filled_in("saved", lambda tape, place: tape.saved(tape.entries[place]))
+    raw_grad = _filled_in("raw_grad", Tape.gradient)
+    used_by = _filled_in("used_by", lambda tape, i: None if tape.gradient(i) is None else ())
 
     @property
     def size(self) -> int:

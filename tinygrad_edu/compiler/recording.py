@@ -56,37 +56,37 @@ class Recording:
             site = frame.f_code, frame.f_lasti
         if op.picks_elements:
             if len(args) > 1 or type(args[0]) is not Deferred:
-                args = [as_value(x) for x in args]
+                args = list(map(_as_input, args))
                 if not _is_deferrable_lookup(args):
                     return None
             if site in self.traces.moving_indices:
                 args, params = _with_index_inputs(args, params)
 
-        inputs: list[Any] = []
-        requires_grad, tape = False, self.tape
+        tape = self.tape
         for x in args:
             if type(x) is not Deferred and type(x) is not Value:
-                x = x.next_value if type(x) is Outdated else as_value(x)
-            requires_grad = requires_grad or (x.requires_grad and op.has_rule(len(inputs)))
-            inputs.append(x)
-        key = [
-            x._place if type(x) is Deferred and x._tape is tape else self.meet(x) for x in inputs
-        ]
+                args = list(map(_as_input, args))  # first, since this may itself apply an op
+                break
+        key: list[Any] = []
+        requires_grad = False
+        for x in args:
+            requires_grad = requires_grad or (x.requires_grad and op.has_rule(len(key)))
+            key.append(x._place if type(x) is Deferred and x._tape is tape else self.meet(x))
         for entry in self.entry.followers:
             if entry.op is op and entry.key == key and entry.params == params:
                 out = None
                 break
         else:
-            entry, out = self._branch(op, inputs, params, key, site)
+            entry, out = self._branch(op, args, params, key, site)
 
         # As in `Node._record`, but the numbers and the gradient are left out.
         node = Deferred.__new__(Deferred)
-        node.op, node.inputs, node.params = op, tuple(inputs), params
+        node.op, node.inputs, node.params = op, tuple(args), params
         node.requires_grad, node.serial, node.notes = requires_grad, next_serial(), None
         node.call, (node._code, node._offset) = mode.call, site
         node.shape, node.dtype = entry.shape, entry.dtype  # type: ignore[misc]
         node._tape, node._place = tape, len(self.nodes)
-        node._entry = self.entry = tape.entries[len(self.nodes)] = entry
+        self.entry = tape.entries[node._place] = entry
         self.nodes.append(node)
         self.numbers.append(out)
         return node
@@ -118,9 +118,10 @@ class Recording:
 
     def meet(self, x: Value) -> Any:
         """The place of a Value that has been met before. For a new input, its shape and dtype."""
-        if x in self.places:
-            if self.is_unchanged(x):
-                return self.places[x]
+        place = self.places.get(x)
+        if place is not None:
+            if x.raw is self.numbers[place] or _are_same(x.raw, self.numbers[place]):
+                return place
             self.needs_eager = f"the function changes the Value from {x.line} after using it"
         if x.op is not None:
             if self._is_ours(x):
@@ -138,14 +139,8 @@ class Recording:
         self.numbers.append(freeze(data.copy("K")) if data.flags.writeable else data)
         return data.shape, data.dtype
 
-    def is_unchanged(self, x: Value) -> bool:
-        now, before = x.raw, self.numbers[self.places[x]]
-        return now is before or (
-            np.result_type(now) == np.result_type(before) and np.array_equal(now, before, True)
-        )
-
     def _branch(
-        self, op: Op, inputs: list[Value], params: Params, key: list[Any], site: Any
+        self, op: Op, inputs: Sequence[Value], params: Params, key: list[Any], site: Any
     ) -> tuple[Entry, Data]:
         """No trace goes on with this op. Run it to learn its shape, and start a new branch."""
         entry = Entry(op, params, key, tuple(map(self.place_of, inputs)))
@@ -168,6 +163,14 @@ def drawn(op: Op, args: Sequence[Any], params: Params) -> Value:
     blanks = tuple(map(blank_like, args))
     noise = op.run_forward(blanks, params)
     return Value.__new__(Value)._record(noise, op, tuple(args), blanks, params, False)
+
+
+def _are_same(a: Data, b: Data) -> bool:
+    return np.result_type(a) == np.result_type(b) and np.array_equal(a, b, equal_nan=True)
+
+
+def _as_input(x: Any) -> Value:
+    return x.next_value if type(x) is Outdated else as_value(x)
 
 
 def _is_deferrable_lookup(args: Sequence[Value]) -> bool:

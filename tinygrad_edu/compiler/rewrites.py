@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ import numpy as np
 from ..engine import ops
 from ..engine.arrays import Data, Params, shape_of
 from ..engine.op import Op
+from ..engine.ops.layout import along, join, swap_last
 from ..engine.ops.reductions import axes_of, count
 
 _LONGEST_DOT = 4096  # past this, the pairwise adding of .sum() is worth its time
 
-copy = Op("copy", np.array, None, kind="layout")
+_MANY = 2048
+
+copy = Op("copy", lambda x: np.array(x, order="C"), None, kind="layout")
 
 
 def as_float64(x: Any) -> Any:
@@ -51,11 +55,41 @@ def _transpose(out: Data, x: Any, axes: tuple[int, ...]) -> Any:
 
 
 def _matmul(out: Data, a: Any, b: Any) -> Any:
-    """A batch of matrices times one matrix is a single product, which is quicker than many."""
-    if len(a.shape) <= 2 or len(b.shape) != 2:
+    if len(a.shape) > 2 and len(b.shape) == 2:  # one product is quicker than one for each example
+        rows = ops.reshape(a, shape=(math.prod(a.shape[:-1]), a.shape[-1]))
+        return ops.reshape(ops.matmul(rows, b), shape=out.shape)
+    if len(a.shape) != 2 or len(b.shape) != 2 or b.op is not ops.transpose:
         return None
-    rows = ops.reshape(a, shape=(math.prod(a.shape[:-1]), a.shape[-1]))
-    return ops.reshape(ops.matmul(rows, b), shape=out.shape)
+    if len(out) < out.shape[1] and a.shape[1] > _MANY:  # a filter's gradient: BLAS likes it tall
+        return swap_last(ops.matmul(swap_last(b), swap_last(a)))
+    b.products += 1  # weights that serve step after step are worth laying out for it
+    return ops.matmul(a, copy(b)) if b.products > 2 else None
+
+
+def _max(out: Data, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """NumPy is slow on many short rows, and quick on a few long ones."""
+    if axis != -1 or not 0 < x.shape[-1] <= 32 or np.size(out) < 128:
+        return None
+    columns = copy(swap_last(ops.reshape(x, shape=(out.size, x.shape[-1]))))
+    return ops.reshape(ops.max(columns, axis=0), shape=out.shape)
+
+
+def _add(out: Data, x: Any, y: Any) -> Any:
+    """Slices that make up a whole array have their gradients joined, not added into zeros."""
+    if x.op is not ops.scatter or y.op is not ops.scatter_all or not x.is_like(y.sample):
+        return None
+    # The backward pass meets the last slice first.
+    keys, pieces = [x.params["key"], *y.params["keys"]][::-1], [*x.args, *y.args][::-1]
+    axis = len(keys[0]) - 1
+    if not 0 <= axis < len(x.shape):
+        return None
+    if len(keys) == x.shape[axis] and keys == [along(axis, i) for i in range(len(keys))]:
+        return ops.stack(*pieces, axis=axis)
+    if any(len(piece.shape) != len(x.shape) for piece in pieces):
+        return None
+    cuts = [*accumulate((piece.shape[axis] for piece in pieces), initial=0)]
+    is_whole = keys == [along(axis, slice(*ends)) for ends in pairwise(cuts)]
+    return join(pieces, axis) if is_whole and cuts[-1] == x.shape[axis] else None
 
 
 def _sum(out: Data, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
@@ -99,7 +133,9 @@ _REWRITES: dict[Op, Callable[..., Any]] = {
     ops.power: _by_one,
     ops.reshape: _reshape,
     ops.transpose: _transpose,
+    ops.add: _add,
     ops.matmul: _matmul,
+    ops.max: _max,
     ops.sum: _sum,
     ops.mean: _mean,
 }

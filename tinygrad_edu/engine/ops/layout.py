@@ -141,13 +141,16 @@ concatenate = layout("concatenate", lambda *parts, axis, cuts: np.concatenate(pa
 # fmt: on
 
 
+_ARRAYS = (Operand, np.ndarray, list, tuple, range)
+
+
 def pick(x: Data, key: Any) -> Data:
     """`x[key]`, for every form of NumPy indexing."""
     template, arrays = [], []
     for part in key if isinstance(key, tuple) else (key,):
-        if getattr(part, "requires_grad", False):
-            raise TypeError("an index has no gradient; make it with requires_grad=False")
-        if isinstance(part, Operand | np.ndarray | list | tuple | range) or hasattr(part, "iloc"):
+        if type(part) is not slice and (isinstance(part, _ARRAYS) or hasattr(part, "iloc")):
+            if getattr(part, "requires_grad", False):
+                raise TypeError("an index has no gradient; make it with requires_grad=False")
             arrays.append(part)
             part = Slot.ARRAY
         template.append(part)
