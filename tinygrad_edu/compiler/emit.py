@@ -9,16 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine import ops
 from ..engine.arrays import Data
 from .expressions import Code, Scope, is_infix, literal, spelled
 from .plan import Plan
 from .terms import Term
 
 _LARGE = 1024  # an array of this many elements is freed after its last use, to spare the cache
+_VERY_LARGE = 16_384  # from here on, computing in place beats asking for a new array
 _LONGEST_INLINE = 64
 _WORDS = {
     "+": "total", "-": "difference", "*": "product", "@": "product", "/": "ratio", "**": "power",
     "√": "root", ">": "above", "<": "below", "lookup": "picked", "total": "total",
+    "reshape": "reshaped", ".T": "transposed", "concatenate": "joined",
+    "stack": "stacked", "copy": "copied",
 }  # fmt: skip
 
 
@@ -38,6 +42,7 @@ class Writer:
         inputs = [*plan.given, *plan.slots]
         self.code = {term: Code(self.scope.new_name(term.label)) for term in inputs}
         self.large_in: dict[Term, frozenset[str]] = defaultdict(frozenset)
+        self.waiting: set[Term] = set()  # the terms that are written where they are used
         self.overwrites = self._overwrites()
 
         names = [self.code[x].text for x in inputs]
@@ -106,18 +111,48 @@ class Writer:
                 "update", f"{name.text} {term.op.symbol}= {args[args[0] == name].text}", uses
             )
 
+        if self._can_reuse(term):
+            name = self._named(term)
+            text = f"{name} = {args[0].text}\n    {name} {term.op.symbol}= {args[1].text}"
+            return _Line(term.section, text, uses)
+
         code = spelled(term, args, self.scope)
         is_passing = self.uses[term] == 1 and self.user_of[term].section == term.section
         can_wait = is_passing and not term.label and term.op.kind != "custom"
         is_free = term.op.symbol == ".T" and code.text.count("(") == 0
         if (can_wait or is_free) and term not in self.results and len(code.text) <= _LONGEST_INLINE:
             self.code[term], self.large_in[term] = code, uses
+            self.waiting.add(term)
             return None
-        word = _WORDS.get(term.op.symbol or term.op.role, f"{term.op.name}_out")
-        self.code[term] = name = Code(self.scope.new_name(term.label or word))
+        return _Line(term.section, f"{self._named(term)} = {code.text}", uses)
+
+    def _can_reuse(self, term: Term) -> bool:
+        """Whether a very large `x + y` can be computed in the memory of `x`, as z += b is."""
+        assert term.op is not None
+        x = term.args[0]
+        if not is_infix(term.op) or term.op.kind != "elementwise" or len(term.args) != 2:
+            return False
+        if math.prod(term.shape) < _VERY_LARGE or not x.is_like(term.sample):
+            return False
+        while x in self.waiting and self.uses[x] == 1 and x.op is ops.reshape:
+            x = x.args[0]
+        return x in self.waiting and self.uses[x] == 1 and not x.may_be_view
+
+    def _named(self, term: Term) -> str:
+        name = self.scope.new_name(term.label or self._word(term))
+        self.code[term] = Code(name)
         if math.prod(term.shape) >= _LARGE and term not in self.results:
-            self.large_in[term] = frozenset([name.text])
-        return _Line(term.section, f"{name.text} = {code.text}", uses)
+            self.large_in[term] = frozenset([name])
+        return name
+
+    def _word(self, term: Term) -> str:
+        """For a term without a label: d_x for the gradient of x, or else a word for its op."""
+        assert term.op is not None
+        source = term.gradient_of
+        if source in self.code and self.code[source].text.isidentifier():
+            return f"d_{self.code[source].text}"
+        words = (_WORDS.get(key) for key in (term.op.name, term.op.symbol, term.op.role))
+        return next(filter(None, words), f"{term.op.name}_out")
 
     def _preface(self) -> list[str]:
         given = [

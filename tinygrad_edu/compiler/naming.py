@@ -10,6 +10,7 @@ from ..structure import Structure
 from ..structure.names import Names
 from .trace import Trace
 
+_LONGEST_NAME = 28
 _WORDS = {"y": "output", "t": "target"}  # the user's own y is usually the target
 
 
@@ -25,12 +26,22 @@ def names_in(trace: Trace) -> dict[Value, str]:
             names[node] = "mask"
         elif name := users_names.of(node):
             in_library = any(map(_is_library_op, structure.users[node]))
-            names[node] = names.get(node, name) if in_library and node.requires_grad else name
+            names[node] = (
+                names.get(node, _short(name)) if in_library and node.requires_grad else _short(name)
+            )
     for node in last_on_line.values():
         assigned = re.match(r"(\w+) *= ", node.source.text)
         if assigned and not _is_library_op(node):
             names[node] = assigned[1]
     return names | trace.names | {x: x.label for x in trace.nodes if x.label}
+
+
+def _short(path: str) -> str:
+    """The end of a long path, such as "block1.attention.query.weight", says the most."""
+    parts = path.replace(".layers.", "").split(".")
+    while len(".".join(parts)) > _LONGEST_NAME and parts[1:]:
+        del parts[0]
+    return ".".join(parts)
 
 
 def _is_library_op(node: Value) -> bool:

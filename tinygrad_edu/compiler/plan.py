@@ -104,6 +104,9 @@ class Planner:
             term.label = f"d_{self.term_of[leaf].label}"
             plan.gradients.append(term)
             plan.receivers.append((self._place(leaf), self._is_trained(leaf)))
+        for x, g in gradients.items():
+            if x in self.term_of and g in self.term_of:
+                self.term_of[g].gradient_of = self.term_of[x]
         plan.checks_for_nan, self.terms.drops_guards = self.terms.dropped_a_guard, False
         return leaves
 

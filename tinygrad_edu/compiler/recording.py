@@ -13,10 +13,12 @@ from ..engine.mode import current_mode
 from ..engine.node import next_serial
 from ..engine.numpy_api.dispatch import blank_like
 from ..engine.op import Op
-from ..engine.source import user_frame
+from ..engine.source import SourceLine, locate, user_frame
 from ..engine.value import Value, as_value
 from .deferred import Deferred, Entry, Outdated, Tape, as_leaf_again
 from .trace import MAX_NODES, MAX_TRACES, computed_before
+
+_new = object.__new__
 
 
 class Traces:
@@ -25,7 +27,7 @@ class Traces:
     def __init__(self) -> None:
         self.root = Entry(None, {}, [])
         self.n_entries = self.n_programs = 0
-        self.moving_indices: set[Any] = set()  # the places in the code where x[i] had another i
+        self.moving_indices: set[SourceLine] = set()  # the lines where x[i] has had another i
 
     @property
     def is_full(self) -> bool:
@@ -59,7 +61,7 @@ class Recording:
                 args = list(map(_as_input, args))
                 if not _is_deferrable_lookup(args):
                     return None
-            if site in self.traces.moving_indices:
+            if self.traces.moving_indices and locate(*site) in self.traces.moving_indices:
                 args, params = _with_index_inputs(args, params)
 
         tape = self.tape
@@ -80,7 +82,7 @@ class Recording:
             entry, out = self._branch(op, args, params, key, site)
 
         # As in `Node._record`, but the numbers and the gradient are left out.
-        node = Deferred.__new__(Deferred)
+        node = _new(Deferred)
         node.op, node.inputs, node.params = op, tuple(args), params
         node.requires_grad, node.serial, node.notes = requires_grad, next_serial(), None
         node.call, (node._code, node._offset) = mode.call, site
@@ -151,7 +153,7 @@ class Recording:
             raise
         entry.shape, entry.dtype = shape_of(out), np.result_type(out)
         if op.picks_elements and any(x.op is op and x.key == key for x in self.entry.followers):
-            self.traces.moving_indices.add(site)
+            self.traces.moving_indices.add(locate(*site))
         if not self.traces.is_full:
             self.entry.followers.append(entry)
             self.traces.n_entries += 1

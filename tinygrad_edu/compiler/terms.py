@@ -28,6 +28,7 @@ class Term(Operand):
     is_constant: bool = False
     section: str = ""
     label: str = ""  # what to call it; a term with a label gets a line of its own
+    gradient_of: Term | None = None
     products: int = 0  # how often it has been the right side of a matrix product
 
     def _apply(self, op: Op, args: Sequence[Any], params: Params) -> Term:

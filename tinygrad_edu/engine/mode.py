@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import attrgetter
 from types import CodeType
 from typing import Any, Protocol
 
@@ -46,15 +46,23 @@ class Mode:
 _ORDINARY = Mode()
 MODE: ContextVar[Mode] = ContextVar("mode", default=_ORDINARY)
 current_mode = MODE.get
+_fields_of = attrgetter(*Mode.__slots__)
 
 
-@contextmanager
-def switched(**changes: Any) -> Iterator[None]:
-    token = MODE.set(replace(current_mode(), **changes))
-    try:
-        yield
-    finally:
-        MODE.reset(token)
+class switched:
+    """In a `with` block, the current mode with these changes."""
+
+    def __init__(self, **changes: Any) -> None:
+        self.changes = changes
+
+    def __enter__(self) -> None:
+        mode = Mode(*_fields_of(current_mode()))
+        for name, new in self.changes.items():
+            setattr(mode, name, new)
+        self.token = MODE.set(mode)
+
+    def __exit__(self, *error: Any) -> None:
+        MODE.reset(self.token)
 
 
 def tracing() -> bool:
