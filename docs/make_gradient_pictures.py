@@ -11,18 +11,6 @@ from tinygrad_edu.viz.flow import draw_flow_over_time
 FOLDER = Path(__file__).parent / "pictures"
 
 
-def small_networks() -> None:
-    model = nn.MLP(2, [2, 1], "tanh", "sigmoid", seed=1)
-    tg.draw(model, [1, 0], target=1).save(FOLDER / "network_xor.svg")
-    tg.draw(model, [1, 0], target=1, unit=(1, 0)).save(FOLDER / "network_unit.svg")
-
-
-def wide_network() -> None:
-    digits = tg.data.load("digits")
-    model = nn.MLP(64, [16, 16, 10], "relu", seed=0)
-    tg.draw(model, digits.X[:128] / 16, digits.y[:128]).save(FOLDER / "network_blocks.svg")
-
-
 def deep_networks() -> None:
     moons = tg.data.load("moons")
     X, y = moons.X, moons.y
@@ -65,8 +53,6 @@ def update_ratios() -> None:
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    small_networks()
-    wide_network()
     deep_networks()
     recurrent_networks()
     update_ratios()

@@ -95,10 +95,12 @@ def test_a_norm_has_the_numbers_of_training_and_of_gradient_flow(norm):
     loss.backward()
     assert {norm.__name__, number(loss.item(), 6), size(z.grad), size(h.grad)} <= set(shown)
     flow = tg.gradient_flow(nn.cross_entropy(model(X), y), model)
-    for layer in (flow.layers[0], flow.layers[-1]):
-        assert {number(layer.grad_norm, 6), f"|∇| {number(layer.weight_grad_norm, 6)}"} <= set(
-            shown
-        )
+    first, last = flow.layers[0], flow.layers[-1]
+    assert {number(first.grad_norm, 6), number(last.grad_norm, 6)} <= set(shown)
+    # The first layer's row in the table covers two boxes: its own and the norm's.
+    layer, its_norm, head = (float(x[4:]) for x in shown if x.startswith("|∇| "))
+    expected = [first.weight_grad_norm, last.weight_grad_norm]
+    assert [np.hypot(layer, its_norm), head] == pytest.approx(expected, rel=1e-5)
 
 
 def test_time_is_unrolled_with_the_gradient_of_each_state():
@@ -190,3 +192,8 @@ def test_names_in_boxes_stay_text():
     vars(model)[name] = norm = nn.LayerNorm(2)
     model.forward = lambda x: norm(x)
     assert name in words(tg.draw(model))
+
+
+def test_a_layer_keeps_its_name_when_its_activation_runs_outside_it():
+    model = nn.Sequential(nn.LayerNorm(2), nn.Layer(2, 3, "identity", seed=0), "relu")
+    assert {"layers.1", "Layer", "relu"} <= set(words(tg.draw(model)))

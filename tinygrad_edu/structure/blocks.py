@@ -29,7 +29,7 @@ from .finding_dense import DenseFinder
 class Block:
     kind: str  # a module's kind, or "activation", "sum", "loss" or "code"
     nodes: list[Value]  # its ops, in the order they ran
-    module: Any = None  # the module that all of them ran in, if there is one
+    module: Any = None  # the module that they ran in, if there is just one
     dense: DenseLayer | None = None  # the details of a dense layer or a lookup
     skip: Value | None = None  # of a sum: the input that has skipped some layers
     time_step: int | None = None  # which use of its weights this is, if one use feeds the next
@@ -68,10 +68,6 @@ class Arrow:
     def values(self) -> list[Value]:
         """What travels along the arrow."""
         return list(dict.fromkeys(node.inputs[i] for node, i in self.uses))
-
-    def size(self, record: BackwardPass) -> float | None:
-        """The norm of the gradient that flows back along it, or None if none does."""
-        return gradient_along([self], record)
 
 
 def gradient_along(arrows: Iterable[Arrow], record: BackwardPass) -> float | None:
@@ -222,8 +218,10 @@ def _connect(blocks: list[Block], block_of: dict[Value, Block], finder: DenseFin
             if is_used_outside and (node not in finder.from_parameters or not users):
                 block.outputs.append(node)
         block.parameters, block.inputs = list(parameters), list(inputs)
-        if block.module is None and len({id(node.module) for node in block.nodes}) == 1:
-            block.module = block.nodes[0].module
+        # A dense layer's activation may run outside its module.
+        own = [x for site in block.dense.sites for x in site.sums] if block.dense else block.nodes
+        if block.module is None and len({id(node.module) for node in own}) == 1:
+            block.module = own[0].module
     return list(arrows.values())
 
 

@@ -31,7 +31,6 @@ _FILLS = {
 }  # fmt: skip
 _INPUT, _OUTPUT = Block("input", []), Block("output", [])  # they stand for the world outside
 _BAR, _RISE = 22, 32  # points: the height of a bar beside the time steps, and its distance
-_WIDEST = 1400  # points
 _MOST_LISTED = 40
 
 
@@ -40,6 +39,7 @@ class BlockDiagram:
         self.passes, self.canvas = passes, canvas
         self.arrows = _arrows(passes.structure)
         self.notes: list[str] = []
+        self.letters: dict[Box, str] = {}  # for the boxes whose arrows go on in another row
         self.y = self.width = 0.0  # how far down and across the picture has come
         # Arrows are drawn last, since they share one scale of colours.
         self.routes: list[tuple[Link, list[Point], Point]] = []
@@ -93,7 +93,7 @@ class BlockDiagram:
         """The boxes in as many rows as they need. A letter joins an arrow that leaves its row."""
         names = {b: x.name or x.title for x in around if x.kind != "sum" for b in x.blocks}
         box_of = {block: box for box in boxes for block in box.blocks}
-        letters: dict[Box, str] = {}
+        letters = self.letters
 
         def port(arrow: Arrow, block: Block) -> str:
             if block in box_of and arrow.source in box_of:
@@ -103,7 +103,7 @@ class BlockDiagram:
         links = links_among(boxes, self.arrows, port)
         columns = in_columns(boxes, links)
         widths = [max(_size(box, self._label(box))[0] for box in column) for column in columns]
-        for part in wrapped(columns, links, widths, _WIDEST / self.canvas.text_scale):
+        for part in wrapped(columns, links, widths):
             row = [box for box in part if box.kind != "port"]
             links = links_among(row, self.arrows, port)
             self._row(in_columns(row, links), links)

@@ -43,32 +43,33 @@ class Folder:
         return _ends(self._fold_repeats(boxes), _MOST_BOXES)
 
     def _boxes(self, blocks: list[Block]) -> list[Box]:
-        """A box for each block. It takes in the activation after it, or the rest of its module."""
+        """A box for each block, or for a few blocks that a lecture would draw as one."""
+        whole = self._whole_modules(blocks)
+        group_of = {block: whole.get(block, [block]) for block in blocks}
+        for block in blocks:  # an activation joins the layer before it
+            source = next(iter(self.sources[block]), block)
+            is_layer = source in group_of and source.parameters and source.kind != "code"
+            is_lone_activation = block.kind == "activation" and block not in whole
+            if is_lone_activation and is_layer and self.users[source] == [block]:
+                group_of[block] = group_of[source]
+                group_of[block].append(block)
+        code = {x for x in blocks if x.kind == "code" and not x.parameters and x not in whole}
+        for block in reversed(blocks):  # code joins the code that is its only user
+            if block in code and len(users := self.users[block]) == 1 and users[0] in code:
+                group_of[block] = group_of[users[0]]
+                group_of[block].insert(0, block)
+        groups = [group for block, group in group_of.items() if block is group[-1]]
+        return [describe(group, self.structure, group[0] in whole) for group in groups]
+
+    def _whole_modules(self, blocks: list[Block]) -> dict[Block, list[Block]]:
+        """The blocks of each call of a module that holds no other, and has at most one layer."""
         calls: dict[Hashable, list[Block]] = defaultdict(list)
         for block in blocks:
             is_inner = block.module is not None and block.module is not self.structure.model
-            is_part = is_inner and not block.module.named_modules()[1:]
-            calls[block.nodes[-1].call if is_part else None].append(block)
-        whole = [x for call, x in calls.items() if call and sum(bool(b.parameters) for b in x) <= 1]
-        group_of = {block: [block] for block in blocks} | {b: x for x in whole for b in x}
-        in_whole = {block for group in whole for block in group}
-        for block in blocks:
-            if block.kind == "activation" and block not in in_whole and self.sources[block]:
-                source = self.sources[block][0]
-                is_layer = source in group_of and source.parameters and source.kind != "code"
-                if is_layer and len(self.users[source]) == 1:
-                    group_of[block] = group_of[source]
-                    group_of[block].append(block)
-        for block in reversed(blocks):  # code that only feeds more code is drawn with it
-            pair = [block, *self.users[block]]
-            are_code = all(
-                x.kind == "code" and not x.parameters and x not in in_whole for x in pair
-            )
-            if are_code and len(pair) == 2 and pair[1] in group_of:
-                group_of[block] = group_of[pair[1]]
-                group_of[block].insert(0, block)
-        groups = [group for block, group in group_of.items() if block is group[-1]]
-        return [describe(group, self.structure, group[0] in in_whole) for group in groups]
+            if is_inner and not block.module.named_modules()[1:]:
+                calls[block.nodes[0].call].append(block)
+        simple = [x for x in calls.values() if sum(bool(block.parameters) for block in x) <= 1]
+        return {block: group for group in simple for block in group}
 
     def _loop(self, loop: Recurrence) -> Box:
         steps = [Box("step", f"t = {t}", blocks) for t, blocks in enumerate(loop.steps, 1)]

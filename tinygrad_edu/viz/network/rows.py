@@ -13,6 +13,7 @@ from .boxes import Box
 from .canvas import Point
 
 GAP = 54  # points between columns, which is room for a number
+_WIDEST = 1400
 _LANE = 24  # between the arrows that pass over boxes
 _SPACE = 14  # between the boxes of a column
 
@@ -60,24 +61,22 @@ def in_columns(boxes: list[Box], links: list[Link]) -> list[list[Box]]:
     return [columns[n] for n in sorted(columns)]
 
 
-def wrapped(
-    columns: list[list[Box]], links: list[Link], widths: list[float], widest: float
-) -> list[list[Box]]:
+def wrapped(columns: list[list[Box]], links: list[Link], widths: list[float]) -> list[list[Box]]:
     """Rows of about equal width that fit the page, cut where the fewest arrows cross."""
     ends = list(accumulate(width + GAP for width in widths))
-    n_rows = math.ceil((ends[-1] - GAP) / widest)
+    n_rows = math.ceil((ends[-1] - GAP) / _WIDEST)
     if n_rows <= 1 or len(columns) < 4:
         return [[box for column in columns for box in column]]
 
     def cost(cut: int) -> float:
         left = {box for column in columns[:cut] for box in column}
         crossing = {x.source for x in links if x.source in left and x.user not in left}
-        too_wide = ends[cut - 1] > widest
-        return len(crossing) + 4 * abs(ends[cut - 1] - ends[-1] / n_rows) / widest + 9 * too_wide
+        too_wide = ends[cut - 1] > _WIDEST
+        return len(crossing) + 4 * abs(ends[cut - 1] - ends[-1] / n_rows) / _WIDEST + 9 * too_wide
 
     cut = min(range(2, len(columns) - 1), key=cost)
     first = [box for column in columns[:cut] for box in column]
-    return [first, *wrapped(columns[cut:], links, widths[cut:], widest)]
+    return [first, *wrapped(columns[cut:], links, widths[cut:])]
 
 
 class Row:
