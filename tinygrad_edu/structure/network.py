@@ -55,9 +55,6 @@ class Structure:
         """The weights, frozen ones too, each with its path in the model, or "" if it has none."""
         models = [self.model] if self.model is not None else outermost_modules(self.nodes, None)
         found = {v: path for model in models for path, v in model.named_weights()}
-        if any(path.isdigit() for path in found.values()):  # a list: try the user's variables
-            variables = Names(self.nodes)
-            found |= {v: variables.of(v) or path for v, path in found.items() if path.isdigit()}
         if self.model is None:
             for node, users in self.users.items():
                 if is_declared(node) and node.requires_grad and not any(x.call for x in users):

@@ -18,8 +18,8 @@ from ...engine.mode import current_mode, switched
 from ...engine.provenance import made_by
 from ...engine.value import Value, as_value
 from ...nn.looking import looking_only
-from ...nn.plain import as_module
 from ...structure import BackwardPass, Structure
+from ...structure.names import as_named_module
 from ...support import trees
 from ...support.norms import joint_length
 
@@ -47,7 +47,7 @@ class Run:
 
 
 def run(model: Any, example: Any = None, target: Any = None, loss: Loss = None) -> Run:
-    model = as_module(model)
+    model = as_named_module(model)
     if isinstance(example, Value) and set(model.parameters()) & set(nodes_of(example)):
         example, loss = None, example  # as in draw(model, loss)
     if isinstance(loss, Value):
