@@ -34,10 +34,11 @@ class _Method(Protocol):
 def _numpy(function: Any) -> _Method:
     """One of NumPy's functions as a method."""
 
-    @wraps(function, assigned=("__name__", "__doc__"), updated=())
+    @wraps(function, assigned=("__name__",), updated=())
     def method(*args: Any, **kwargs: Any) -> Any:
         return numpy_api.call_function(function, args, kwargs)
 
+    method.__doc__ = f"NumPy's `{function.__name__}`, with this Value as its first argument."
     return cast(_Method, method)
 
 
