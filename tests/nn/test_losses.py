@@ -66,6 +66,8 @@ def test_values():
         (lambda: nn.cross_entropy(Z[:, :1], [0] * 4), "binary_cross_entropy"),
         (lambda: nn.cross_entropy(Z, LABELS, probabilities=True), "between 0 and 1"),
         (lambda: nn.binary_cross_entropy(Z[0], [-1, 1, 1]), "between 0 and 1"),
+        (lambda: nn.binary_cross_entropy(Z[0], Value([1, 2, 2])), "between 0 and 1"),
+        (lambda: nn.hinge(Z[0], Value([0, 1, 1])), r"2 \* y - 1"),
         (lambda: nn.hinge(Z[0], [0, 1, 1]), r"2 \* y - 1"),
     ],
 )

@@ -30,6 +30,7 @@ def same(a, b):
         ({"X": MISSING}, "X holds nan in row 7, column 1"),
         ({"X": pd.DataFrame(MISSING, columns=["a", "b"]).astype("Float64")}, "row 7, column 'b'"),
         ({"y": np.append(y[1:], np.inf)}, "y holds inf in row 39"),
+        ({"X": pd.DataFrame(X)[::-1], "y": pd.Series(y)}, "same index in different orders"),
         ({"y": [None, *y[1:]]}, "y holds None in row 0"),
         ({"y": ["cat"] * 40}, "y holds 'cat' in row 0.*np.unique"),
         ({"X": [[1, 2], [3]]}, "same length"),

@@ -64,7 +64,8 @@ def test_fit_finds_the_threshold_of_any_even_handed_loss_and_keeps_it():
 def test_where_nothing_tells_the_threshold_is_asked_for():
     both = by_hand(by_hand(one_output(), X, y, nn.mse)[0], X, y, nn.binary_cross_entropy)[0]
     lopsided, _ = fitted(one_output(), loss=lambda out, t: ((out.ravel() - t) ** 2 * (1 + t)).sum())
-    for model in (one_output(), both, lopsided):
+    retrained = by_hand(fitted(one_output(), loss=nn.mse)[0], X, y, nn.binary_cross_entropy)[0]
+    for model in (one_output(), both, lopsided, retrained):
         for score in (accuracy, confusion_matrix, tg.plot_regions):
             with pytest.raises(ValueError, match="threshold=0 if"):
                 score(model, X, y)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..support.norms import joint_length
 from ..support.text import listed
 
 # An array that a function is given, and the modules to which it has handed that array on.
@@ -20,6 +21,7 @@ class Fitted:
     targets: list[str] | None = None  # and those of the targets
     threshold: float | None = None  # where an output turns from no to yes, if each says one of them
     by_hand: dict[str, float] = field(default_factory=dict)  # the same, for each loss it has met
+    weights_then: float | None = None  # the norm of the weights when it met the last of those
     classes: list[Any] | None = None  # the label that each output stands for, if not its index
 
 
@@ -37,8 +39,25 @@ def remember(model: Any, fitted: Fitted) -> None:
 
 
 def note_threshold(model: Any, loss: str, threshold: float) -> None:
+    """Note that `loss`, which has this threshold, was applied to the output of `model`."""
     if model is not None and (fitted := fitted_of(model)).by_hand.get(loss) != threshold:
-        remember(model, replace(fitted, by_hand={**fitted.by_hand, loss: threshold}))
+        by_hand = {**fitted.by_hand, loss: threshold}
+        remember(model, replace(fitted, by_hand=by_hand, weights_then=_size_of_weights(model)))
+
+
+def thresholds_of(model: Any) -> set[float]:
+    """The thresholds of the losses that have trained `model`."""
+    fitted = fitted_of(model)
+    by_hand = set(fitted.by_hand.values())
+    if fitted.threshold is None:
+        return by_hand
+    # Another loss that has moved no weight since was only a measurement.
+    has_trained = by_hand and fitted.weights_then != _size_of_weights(model)
+    return {fitted.threshold, *(by_hand if has_trained else ())}
+
+
+def _size_of_weights(model: Any) -> float:
+    return joint_length(v.raw for _, v in getattr(model, "__self__", model).named_weights())
 
 
 def note_receiver(module: Any, args: tuple[Any, ...]) -> None:
@@ -75,3 +94,10 @@ def in_order(table: Any, names: list[str] | None, role: str = "X") -> Any:
     if not len(by_name) == len(names) == len(table.columns):
         raise ValueError(f"the columns of {role} cannot be matched by name, as some share one")
     return table[[by_name[name] for name in names]]
+
+
+def first_in_order(args: Any, kwargs: dict[str, Any], names: list[str]) -> tuple[Any, Any]:
+    """The arguments of a call, with the columns of the first in the order of `names`."""
+    if args:
+        return (in_order(args[0], names), *args[1:]), kwargs
+    return args, kwargs | {key: in_order(kwargs[key], names) for key in list(kwargs)[:1]}

@@ -180,9 +180,10 @@ def _class_target(z: Value, target: Any) -> Value:
 def _checked(x: Any, what: str, expected: str) -> Value:
     """Refuse numbers out of range. Only a trace needs the check as a node of the graph."""
     value = as_value(x)
-    if what == "targets" and value.requires_grad:  # it is being learned, or nudged by gradcheck
-        return value
-    if tracing():
+    if what == "targets" and value.requires_grad:
+        if value.op is not None or np.any(np.mod(value.raw, 1)):
+            return value  # it is being learned, or nudged by gradcheck
+    elif tracing():
         return loss_ops.check(value, what=what, expected=expected)  # type: ignore[no-any-return]
     loss_ops.check(value.raw, what=what, expected=expected)
     return value

@@ -74,13 +74,8 @@ def check_assignment(module: Module, name: str, old: Any, new: Any) -> None:
     had_weights = old is not None and any(map(is_weight, _parts(old)))
     if (had_weights or mode.call) and any(map(is_weight, _parts(new))):
         _tell_optimizers((running_modules(mode.call) or [module])[-1])
-    # A result from outside or from a constructor is a weight, unless the module's own gave it.
-    if old is None and mode.call is None and _is_computed_weight(new) and new.requires_grad:
-        is_own_result = (
-            self_of_users_method() is module and user_frame().f_code.co_name != "__init__"
-        )
-        if not is_own_result and set(nodes_of(new)).isdisjoint(module.parameters()):
-            raise computed_weight(f"{type(module).__name__}.{name}", new)
+    if old is None and mode.call is None and _is_new_computed_weight(module, new):
+        raise computed_weight(f"{type(module).__name__}.{name}", new)
     # A forward pass may replace a starting state by the next one. Under its own no_grad, it
     # can only mean to edit a weight.
     is_edit = had_weights and (mode.call is None or mode.no_grad_block is not None)
@@ -93,6 +88,14 @@ def check_assignment(module: Module, name: str, old: Any, new: Any) -> None:
         )
 
 
+def _is_new_computed_weight(module: Module, new: Any) -> bool:
+    """A method may keep a result, and anyone may keep one that the module's weights gave."""
+    if not (_is_computed_weight(new) and new.requires_grad):
+        return False
+    in_method = self_of_users_method() is module and user_frame().f_code.co_name != "__init__"
+    return not in_method and set(nodes_of(new)).isdisjoint(module.parameters())
+
+
 def _parts(thing: Any) -> list[Any]:
     return [part for _, part in trees.walk(thing, attributes)]
 
@@ -102,9 +105,9 @@ def _is_result(v: Any) -> bool:
 
 
 def refuse_unless_kept(module: Module, call: ModuleCall) -> None:
-    """Of a module that was made during a forward pass: its model must have kept its weights."""
+    """Refuse a module that was made in a forward pass, unless its model has kept its weights."""
     callers = running_modules(call)
-    if new := {p for p in module.parameters() if p.call is not None}:
+    if new := {p for p in module.parameters() if p.call is not None}:  # made during a call
         if not new <= {p for caller in callers for p in caller.parameters()}:
             raise ValueError(
                 f"this {type(module).__name__} is made anew, at {new.pop().line}, each time that "

@@ -17,7 +17,7 @@ from ..engine.value import Value
 from ..support.text import counted
 from . import lost_weights
 from .declarations import DECLARED_CLASSES, Declaration, Kind
-from .fitted import Fitted, in_order, note_receiver
+from .fitted import Fitted, first_in_order, note_receiver
 from .members import Place, is_array, places
 from .state import StateDict, set_state, state_of
 
@@ -99,10 +99,8 @@ class Module:
             note_receiver(self, args)
         if self._made_in_forward and mode.call is not None:
             lost_weights.refuse_unless_kept(self, mode.call)
-        if columns := self._fitted.columns:  # they are those of its first argument
-            args = tuple(x if i else in_order(x, columns) for i, x in enumerate(args))
-            for name in [] if args else list(kwargs)[:1]:
-                kwargs[name] = in_order(kwargs[name], columns)
+        if self._fitted.columns:
+            args, kwargs = first_in_order(args, kwargs, self._fitted.columns)
         site = mode.site if type(self).declaration.built_in else None
         if site is None and type(self).declaration.built_in:
             frame = user_frame()
@@ -138,8 +136,9 @@ class Module:
         """The parameters, frozen ones too."""
         members = list(self._members())
         modules = [m for _, m in members if isinstance(m, Module)]
-        for places_of_weights in filter(None, (m._weight_places for m in modules)):
-            places_of_weights.check()
+        for module in modules:
+            if module._weight_places is not None:
+                module._weight_places.check()
         state = {id(vars(m).get(name)) for m in modules for name in type(m).declaration.state}
         values = [(path, v) for path, v in members if isinstance(v, Value) and id(v) not in state]
         return [(path, v) for path, v in values if is_declared(v)]
@@ -194,6 +193,8 @@ class Module:
 
 
 def _checking_weights(constructor: Callable[..., None]) -> Callable[..., None]:
+    """`constructor`, followed by a look at the weights that it has made."""
+
     @wraps(constructor)
     def construct(self: Module, /, *args: Any, **kwargs: Any) -> None:
         constructor(self, *args, **kwargs)

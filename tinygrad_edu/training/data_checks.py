@@ -72,6 +72,12 @@ def _place_text(given: Any, place: tuple[Any, ...]) -> str:
 def as_examples(X: Any, y: Any, known: Fitted | None = None, role: str = "") -> Examples:
     """With what is `known` from a model's training, columns go by name and classes by index."""
     known = known or Fitted()
+    may_differ = hasattr(X, "iloc") and hasattr(y, "iloc") and not X.index.equals(y.index)
+    if may_differ and len(X) == len(y) and set(X.index) == set(y.index):
+        raise ValueError(
+            f"{role}X and {role}y have the same index in different orders. To match their rows by "
+            "index, pass y.loc[X.index]; by position, y.to_numpy()"
+        )
     if known.classes is not None and np.size(y) == len(y):
         y = _class_numbers(np.ravel(y).tolist(), known.classes)
     X = as_array(in_order(X, known.columns, f"{role}X"), f"{role}X")

@@ -94,9 +94,8 @@ def fit(
     if record_flow and trainer.module is not None:
         history.updates = UpdateRatios(trainer.module)
     own_rate = trainer.optimizer.lr
-    latest = best = before_best = trainer.begin(
-        training, size, names, None if seed is None else rng
-    )
+    dropout_rng = None if seed is None else rng
+    latest = best = before_best = trainer.begin(training, size, names, dropout_rng)
     bar, until_the_end = progress_bar(epochs * n, progress), ExitStack()
     try:
         weights = sum(p.size for p in trainer.optimizer.parameters)
@@ -110,7 +109,6 @@ def fit(
                 trainer.optimizer.lr = rate_at(schedule, epoch - 1)
             flow = [_gradient_flow(trainer)] if record_flow else []
             order = rng.permutation(n) if shuffle and size < n else None
-
             total = _summed_loss(step, trainer.batches(order), bar, history.updates)
 
             held_loss, held_accuracy = 0.0, None

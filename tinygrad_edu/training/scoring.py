@@ -13,7 +13,7 @@ from .. import nn
 from ..engine.no_grad import no_grad
 from ..engine.provenance import made_by
 from ..engine.value import Value, as_value
-from ..nn.fitted import fitted_of, in_order, no_and_yes
+from ..nn.fitted import fitted_of, in_order, no_and_yes, thresholds_of
 from ..nn.looking import looking_only
 from ..nn.loss_ops import class_indices
 from ..nn.losses import module_behind
@@ -150,24 +150,20 @@ def threshold_for(model: Model, X: Array, y: Array, outputs: Array, given: float
         return given or 0.0
     with evaluating(model):
         output = as_value(model(X[:2]))
-    op, fitted = made_by(output), fitted_of(model)
-    if fitted.threshold is None and not fitted.by_hand:  # it may only wrap the trained module
-        fitted = fitted_of(module_behind(output))
-    by_hand = set(fitted.by_hand.values())
-    known = [
-        None if op is None else op.threshold,
-        0.5 if outputs.dtype == bool else None,
-        fitted.threshold,
-        min(by_hand) if len(by_hand) == 1 else None,
-        0.0 if y.min() < 0 and not by_hand else None,  # -1 and +1 stand for a sign
-    ]
-    if (threshold := next((x for x in known if x is not None), None)) is None:
+    if (op := made_by(output)) is not None and op.threshold is not None:
+        return op.threshold
+    if outputs.dtype == bool:
+        return 0.5
+    known = thresholds_of(model) or thresholds_of(module_behind(output))
+    if not known and y.min() < 0:  # labels that are written as -1 and +1 stand for a sign
+        return 0.0
+    if len(known) != 1:
         raise ValueError(
             "nothing tells where this model's one output turns from no to yes. Pass threshold=0 "
             "if it is a score, as for binary_cross_entropy, or threshold=0.5 if it is meant to be "
             "0 or 1 itself, as for mse"
         )
-    return float(threshold)
+    return known.pop()
 
 
 def threshold_of_loss(loss: Loss, y: Array, output: Value, batch_y: Array) -> float | None:
