@@ -82,6 +82,18 @@ def test_an_optimiser_of_ones_own_may_keep_and_change_its_arguments():
     assert w.data == -1
 
 
+@pytest.mark.parametrize(("zeroed", "gradient"), [(True, 1), (False, 3)])
+def test_with_two_optimisers_a_forgotten_zero_grad_is_not_harmless(zeroed, gradient):
+    generator, critic = Value(2.0), Value(1.0)
+    for_generator, for_critic = nn.SGD([generator]), nn.SGD([critic])
+    (critic * generator).backward()
+    for_generator.step()
+    if zeroed:
+        for_critic.zero_grad()
+    (critic * 1).backward()
+    assert critic.grad == gradient
+
+
 def test_clipping():
     a, b = Value([0.0, 0.0], requires_grad=True), Value(0.0)
     a.grad, b.grad = [3e200, 0], -4e200
