@@ -1,5 +1,4 @@
 import re
-import shutil
 
 import pytest
 
@@ -9,23 +8,6 @@ from tinygrad_edu import Value, nn
 
 playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
 expect = playwright.expect
-
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        path = shutil.which("chromium") or shutil.which(driver.chromium.executable_path)
-        if path is None:
-            pytest.skip("no browser: put chromium on PATH, or run `playwright install chromium`")
-        yield driver.chromium.launch(executable_path=path, args=OFFLINE)
 
 
 @pytest.fixture

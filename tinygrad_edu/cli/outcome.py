@@ -84,10 +84,9 @@ class Outcome:
         versus = f"the baseline of {shown[1]}, which always answering {guess} gets."
         if is_no_better:
             return f"It did not learn: its {shown[0]} is no better than {versus}"
-        if run.skill(run.training) < 0.02:
-            return (
-                f"It did not learn: its training loss is no lower than that of answering {guess}."
-            )
+        if run.skill_on(run.training) < 0.02:
+            loss = f"its training loss of {number(scores['train_loss'], 3)}"
+            return f"It did not learn properly: {loss} is hardly below that of a guess, if at all."
         return f"It may not have learned: its {shown[0]} is within chance of {versus}" * is_luck
 
     @cached_property
@@ -158,7 +157,7 @@ class Outcome:
             yield "advice", str(self.advice)
         elif self.failure:
             run, target = self.run, target_name(self.run.training)
-            tried = "The default settings do no better. " * (run.recipe != self.default)
+            tried = "The default settings do little better. " * (run.recipe != self.default)
             cause = f"The inputs may say too little about {target}, or there may be too few rows."
             if run.has_memorised:
                 cause = f"The network has only memorised its training rows. {cause}"

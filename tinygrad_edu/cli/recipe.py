@@ -64,8 +64,11 @@ def _suited_to(data: Dataset) -> Recipe:
         recipe = Recipe((256,), lr=0.02 if inputs <= 100 else 0.005, weight_decay=1e-4, epochs=40)
     elif inputs <= 3:  # little to overfit, and curved boundaries want a second layer
         recipe = Recipe((64, 64), lr=0.01, weight_decay=1e-4)
-    else:  # the more rows there are, the less the weights need holding back
-        recipe = Recipe(weight_decay=min(Recipe.weight_decay, float(f"{3 / rows:.0e}")))
+    else:  # the fewer the rows and the more the inputs, the more the weights need holding back
+        decay = min(Recipe.weight_decay, 3 / rows)
+        if inputs > 20:
+            decay = max(decay, min(0.1, 3 * (inputs / rows) ** 2))
+        recipe = Recipe(weight_decay=float(f"{decay:.0e}"))
     if rows >= 20_000:
         return replace(recipe, batch_size=128, lr=0.002, epochs=20)
     steps = math.ceil(rows / recipe.batch_size)  # a small table needs more epochs to take enough
@@ -104,29 +107,29 @@ class Run:
         X, y = self.predictor.examples(data)
         return self.loss(predict(self.predictor.model, X), y).item()
 
-    def skill(self, data: Dataset | None = None) -> float:
+    def skill_on(self, data: Dataset) -> float:
         """How much of the loss of the best constant answer the model saves: 1 is all, 0 is none."""
-        data = data or self.validation or self.training
         if data.classes:
-            shares = np.bincount(self.training.y, minlength=len(data.classes)) / len(self.training)
-            constant = -np.log(shares[data.y]).mean()
+            counts = np.bincount(self.training.y, minlength=len(data.classes)).clip(1)
+            constant = -np.log(counts[data.y] / len(self.training)).mean()
         else:
             constant = np.mean(self.predictor.examples(data)[1] ** 2)  # 0 is the standardised mean
         return 0.0 if self.diverged or not constant else float(1 - self.loss_on(data) / constant)
 
+    def skill(self) -> float:
+        """The lower of the skills on the training rows and on the few validation rows."""
+        return min(self.skill_on(data) for data in (self.training, self.validation) if data)
+
     @property
     def has_memorised(self) -> bool:
-        return self.skill(self.training) - self.skill() > 0.4
+        return self.skill_on(self.training) - self.skill() > 0.4
 
     def score_in_words(self) -> str:
-        data, rows = (
-            (self.validation, "validation") if self.validation else (self.training, "training")
-        )
+        data = self.validation or self.training
+        rows = f"the {'validation' if self.validation else 'training'} rows"
         if not data.classes:
-            return f"reached R² {number(self.skill(), 2)} on the {rows} rows"
-        return (
-            f"got {np.mean(self.predictor.predict(data.X) == data.y):.1%} of the {rows} rows right"
-        )
+            return f"reached R² {number(self.skill_on(data), 2)} on {rows}"
+        return f"got {np.mean(self.predictor.predict(data.X) == data.y):.1%} of {rows} right"
 
     def again(self, recipe: Recipe) -> Run:
         """A finished run by another recipe, on the same rows or, to be quick, on some of them."""
