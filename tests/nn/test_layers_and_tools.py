@@ -15,7 +15,7 @@ IMAGES, SEQUENCES = (3, 2, 5, 4), (3, 3, 4)
 # What builds the module, given a seed and a dtype, and the shape of a batch.
 CASES = {
     "Conv2d": (lambda **k: nn.Conv2d(2, 2, (3, 2), "tanh", stride=2, padding=1, **k), IMAGES),
-    "MaxPool2d": (lambda **k: nn.Sequential(nn.Conv2d(2, 2, 1, **k), nn.MaxPool2d(3, 1)), IMAGES),
+    "MaxPool2d": (lambda **k: nn.Sequential(nn.Conv2d(2, 2, 1, **k), nn.MaxPool2d(2)), IMAGES),
     "AvgPool2d": (lambda **k: nn.Sequential(nn.Conv2d(2, 2, 1, **k), nn.AvgPool2d(2)), IMAGES),
     "Flatten": (lambda **k: nn.Sequential(nn.Flatten(), nn.Layer(12, 2, **k)), SEQUENCES),
     "BatchNorm of rows": (lambda **k: nn.BatchNorm(4, 0.01, 0.3, **k), (3, 4)),

@@ -119,3 +119,9 @@ def test_a_batch_of_one_is_refused_only_in_training():
     with pytest.raises(ValueError, match=r"two examples or more.*model\.eval\(\).*batch size"):
         norm(X[:1])
     assert_allclose(norm.eval()(X[:1]).data, X[:1])
+
+
+def test_fit_never_leaves_a_last_batch_of_one():
+    norm = nn.BatchNorm(3, momentum=1)
+    tg.fit(norm, X[:9], X[:9], loss=nn.mse, epochs=1, batch_size=4, shuffle=False)
+    assert_allclose(norm.running_mean.data, X[4:9].mean(0))

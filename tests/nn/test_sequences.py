@@ -152,3 +152,17 @@ def test_causal_attention_takes_nothing_from_later_steps(scale):
 def test_attentions_four_layers_start_differently():
     attention = nn.Attention(6, 2, seed=0)
     assert len({p.data.tobytes() for p in attention.parameters() if p.ndim == 2}) == 4
+
+
+def test_a_state_is_carried_from_one_compiled_step_to_the_next():
+    lstm, state = with_random_weights(nn.LSTM(6, 4)), None
+
+    def loss(x):
+        nonlocal state
+        outputs, (h, c) = lstm(x, state)
+        state = h.detach(), c.detach()
+        return outputs.sum()
+
+    step = tg.jit(loss, nn.SGD(lstm, lr=0))
+    losses = [step(X[:, t : t + 1]) for t in range(5)]
+    assert_allclose(losses, lstm(X)[0].data.sum((0, 2)))

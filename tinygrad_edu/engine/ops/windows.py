@@ -61,7 +61,8 @@ overlap_add = layout("overlap_add", _overlap_add,
 
 is_first = logical("is_first", _is_first, None, None)
 
-# The maximum along the first axis, as max pooling takes it: one element gets all of the gradient.
+# The maximum as max pooling takes it: one element gets all of the gradient. `axis` is always 0,
+# and is given because the tools read it from every reduction.
 largest = reduction("largest", lambda x, axis: np.max(x, axis),
     lambda g, out, x, axis: zero_safe_mul(is_first(x, out), g),
     kink="of equal elements, the first takes all")
