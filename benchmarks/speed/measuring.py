@@ -42,7 +42,9 @@ def peak_megabytes(step: Step) -> float:
     return peak / 1e6
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print()
-    for row in [header, ["---"] + ["---:"] * (len(header) - 1), *rows]:
-        print(f"| {' | '.join(row)} |", flush=True)
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table in Markdown, which is printed as well as returned."""
+    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
+    text = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    print(f"\n{text}", end="", flush=True)
+    return text

@@ -43,11 +43,9 @@ class ScalarNetwork:
         for p in self.parameters:
             p.data -= LR * p.grad
 
-    def compiled_step(self) -> Callable[[], float]:
-        step, X, y = (
-            tg.jit(self.loss, tg.nn.SGD(self.parameters, LR)),
-            *map(np.array, (self.X, self.y)),
-        )
+    def compiled_step(self, pure: bool) -> Callable[[], float]:
+        step = tg.jit(self.loss, tg.nn.SGD(self.parameters, LR), pure)
+        X, y = (np.array(self.X), np.array(self.y)) if pure else (self.X, self.y)
         return lambda: step(X, y)
 
     def gradients(self) -> list[float]:

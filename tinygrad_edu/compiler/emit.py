@@ -112,8 +112,8 @@ class Writer:
             )
 
         if self._can_reuse(term):
-            name = self._named(term)
-            text = f"{name} = {args[0].text}\n    {name} {term.op.symbol}= {args[1].text}"
+            own = self._named(term)
+            text = f"{own} = {args[0].text}\n    {own} {term.op.symbol}= {args[1].text}"
             return _Line(term.section, text, uses)
 
         code = spelled(term, args, self.scope)

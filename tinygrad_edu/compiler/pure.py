@@ -155,7 +155,7 @@ class _Run:
     def assign(self, leaf: Value, source: Value) -> bool:
         if leaf.requires_grad:
             self.on_read(leaf, "an edit in place")
-        self.assigned[leaf] = ops.detach(source)
+        self.assigned[leaf] = ops.detach(source.astype(leaf.dtype))
         return True
 
     def varying(self, nodes: list[Value]) -> set[Value]:

@@ -101,10 +101,11 @@ class Recording:
             if type(leaf) is not Value or is_writable(leaf.raw):
                 return False
             self.outdated.append(leaf)
+        new = ops.astype(source, dtype=_as_input(leaf).dtype.name)
+        new.requires_grad = False
         outdated: Any = leaf
         outdated.__class__ = Outdated
-        outdated.next_value = ops.identity(source)
-        outdated.next_value.requires_grad = False
+        outdated.next_value = new
         return True
 
     def take_assignments(self) -> dict[Value, Value]:

@@ -65,7 +65,9 @@ class DeferringStep(CompiledStep):
             for leaf, new in assignments.items():  # those that no program has seen to
                 overwrite(leaf, new.raw)
         if number is None:
-            self.source = f"# This step ran eagerly, because {recording.needs_eager!a}.\n"
+            self.source = (
+                f"# This step ran eagerly, because {ascii(recording.needs_eager)[1:-1]}.\n"
+            )
             number = loss.item()
             loss.backward()
             self.optimizer.step()
