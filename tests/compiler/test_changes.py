@@ -102,7 +102,7 @@ CHANGES = [
     lambda world, own: setattr(world.model[1], "momentum", own.random()),
     lambda world, own: setattr(world.model[0], "activation", own.choice(["relu", "sigmoid"])),
     lambda world, own: setattr(world.model[0].weight, "requires_grad", own.random() < 0.5),
-    lambda world, own: setattr(world.model[3], "bias", Value(np.full(3, own.random()))),
+    lambda world, own: setattr(world, "spare", Value(np.full(3, own.random()))),
     lambda world, own: world.model[3].weight.data.__imul__(0.9),
     lambda world, own: world.model[1].running_mean.data.fill(0.1),
     lambda world, own: world.model[0].load_state_dict(nn.Layer(3, 4, seed=7).state_dict()),
@@ -125,7 +125,7 @@ def test_random_changes(eager_step, seed):
                 own.choice(CHANGES)(world, own)
             record.append(step(i))
             world.on -= {"mask", "edit after"}  # each of these makes the step an eager one
-            for p in [*world.optimizer.parameters, world.spare, world.model[3].bias]:
+            for p in [*world.optimizer.parameters, world.spare]:
                 record += [np.array(p.raw), np.array(p.grad), p.has_grad]
             record += world.model.state_dict().values()
         runs.append([*record, *world.log, *(x for v in world.held for x in (v.data, v.grad))])
