@@ -1,5 +1,6 @@
 import { useSignal } from "@preact/signals";
 import { Backprop } from "./backprop/Backprop.tsx";
+import { Help } from "./Help.tsx";
 import logo from "./logo.svg";
 import { notice } from "./notice.ts";
 import { isDark, toggleTheme } from "./theme.ts";
@@ -24,6 +25,7 @@ export function App() {
         </nav>
         <div class="actions">
           <Share />
+          <Help />
           <Button
             icon={isDark.value ? "sun" : "moon"}
             label={isDark.value ? "Light colours" : "Dark colours"}
@@ -56,13 +58,13 @@ function Share() {
   return (
     <>
       <Button icon="link" onClick={share}>
-        Share
+        <span>Share</span>
       </Button>
       {link.value && (
         <CopyDialog title="A link to this" text={link.value} onClose={() => (link.value = null)}>
           {view.value === "backprop"
-            ? "It carries the code and the values of the sliders. Whoever opens it keeps their own code, and this runs only when they press Run."
-            : "It carries the settings and the epoch, so it leads to this very network."}
+            ? "It carries the code, the values of the sliders and the open tab. Whoever opens it keeps their own code, and this runs only when they press Run."
+            : "It carries the settings, the epoch and the picked example, so it leads to this very network."}
           {view.value === "train" &&
             chosen.value.data === "file" &&
             " Your file is not in it: hand that out separately."}

@@ -13,6 +13,7 @@ export type Status =
 export interface Problem {
   message: string;
   line?: number | null;
+  isPrompt?: boolean; // nothing is wrong, but something is still needed
 }
 
 /** The request got no answer, as its worker was ended. `status` tells the visitor why. */

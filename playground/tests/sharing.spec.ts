@@ -11,7 +11,9 @@ test("code from a link waits for Run, and leaves the visitor's own alone", async
   await site.openBackprop();
   await site.run("teacher = Value(3.0)\nteacher * teacher");
   await page.getByLabel("Drag teacher").fill("2");
+  await site.button("Gradient check").click();
   const shared = await site.copied("Share");
+  await site.button("Graph").click();
   await site.run("mine = Value(5.0)\nmine * mine");
   await page.getByLabel("Drag mine").fill("4");
 
@@ -26,6 +28,7 @@ test("code from a link waits for Run, and leaves the visitor's own alone", async
   await expect(page.locator(".result")).toHaveCount(0);
   await site.button("Run this code").click();
   await site.expectGradient("teacher", 4);
+  await expect(page.locator(".verdict")).toHaveText("Pass");
 });
 
 test("a link and a reload bring back the very same network", async ({ site, page, browser }) => {
@@ -34,6 +37,8 @@ test("a link and a reload bring back the very same network", async ({ site, page
   await site.playPast(15);
   await site.copied("Copy as Python"); // its answer comes after the last epoch's
   const [epoch, loss] = [await site.epoch(), await site.loss("test").getAttribute("data-loss")];
+  await page.getByLabel("Example number").fill("7");
+  await page.keyboard.press("Enter");
   const shared = await site.copied("Share");
 
   await page.goto(link("train", { settings: { ...DEFAULTS, data: "xor" }, epoch: 3 }));
@@ -47,6 +52,7 @@ test("a link and a reload bring back the very same network", async ({ site, page
   await student.page.goto(shared);
   await student.expectEpoch(epoch);
   await expect(student.loss("test")).toHaveAttribute("data-loss", `${loss}`);
+  await expect(student.page.locator(".by-layer")).toContainText("example 7");
   await student.page.close();
 });
 

@@ -135,7 +135,7 @@ test("a run that diverges stops, and says why", async ({ site }) => {
 test("three classes can be drawn, learned, erased and reloaded", async ({ site, page }) => {
   await site.openTrain();
   await site.button("Draw").click();
-  await expect(site.alert).toContainText("two colours or more");
+  await expect(page.getByRole("status")).toContainText("two colours or more");
   const plot = page.locator(".plot");
   for (const [row, kind] of [0, 2, 4].entries()) {
     await site.button(`Draw class ${kind}`).click();
@@ -176,20 +176,23 @@ test("a CSV file trains, survives a reload, and stays out of links", async ({
   await expect(page.locator(".legend li")).toHaveText([/a/, /b/, /c/, /test/]);
   await expect(page.getByRole("checkbox", { name: "id", exact: true })).not.toBeChecked();
   await expect(page.getByRole("checkbox", { name })).toBeChecked();
+  await site.button("Done").click();
   await site.choose("Up", "2");
   await site.playPast(3);
   const script = await expectScriptToAgree(site);
   expect(numbersFrom(script, "data.X[8]")).toEqual([1.5, 3, 800]);
 
   await site.upload("a,b\n1,2\n3\n4,5\n");
-  await expect(site.alert).toContainText("Line 3 has 1 cells");
+  await expect(site.alert).toContainText("Row 3, '3', has 1 cell");
   await site.upload(Buffer.from([0x50, 0x4b, 3, 4, 0xff, 0xfe]), "book.xlsx");
   await expect(site.alert).toContainText("CSV UTF-8");
   await site.upload("1,2\n".repeat(600_000));
   await expect(site.alert).toContainText("The limit here is 2 MB");
 
+  await site.button("Columns…").click();
   await site.choose("Predict", "3");
-  await site.choose("Predict it as", "0");
+  await expect(page.getByRole("checkbox", { name: "kind" })).toBeChecked();
+  await expect(page.getByRole("status")).toContainText("Examples: 60. Inputs: 5.");
   await expect(page.getByLabel("Loss", { exact: true })).toBeDisabled();
   await page.reload();
   await site.playPast(3);
@@ -197,6 +200,6 @@ test("a CSV file trains, survives a reload, and stays out of links", async ({
 
   const stranger = await browser.newPage();
   await stranger.goto(await site.copied("Share"));
-  await expect(stranger.getByRole("alert")).toContainText("a link cannot carry it");
+  await expect(stranger.getByRole("status")).toContainText("a link cannot carry it");
   await stranger.close();
 });

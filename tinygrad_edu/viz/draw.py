@@ -48,14 +48,17 @@ def _drawer(thing: Any) -> Callable[..., Picture]:
         return draw_graph
 
     from ..analysis.checking import GradCheck
-    from ..analysis.flow import GradientFlow, UpdateRatios
     from ..analysis.nan import NanOrigin
+    from . import checks
+
+    if isinstance(thing, GradCheck | NanOrigin):
+        return checks.draw_check if isinstance(thing, GradCheck) else checks.draw_nan
+
+    from ..analysis.flow import GradientFlow, UpdateRatios
     from ..training import History, PerceptronHistory, StructureChoice
-    from . import checks, flow, plots, training
+    from . import flow, plots, training
 
     alone: dict[type, Callable[..., Picture]] = {
-        GradCheck: checks.draw_check,
-        NanOrigin: checks.draw_nan,
         UpdateRatios: flow.draw_updates,
         PerceptronHistory: training.draw_training,
         StructureChoice: training.draw_training,

@@ -10,6 +10,8 @@ import numpy as np
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value
+from tinygrad_edu.engine.graph import nodes_of
+from tinygrad_edu.structure.names import Names
 
 from . import formula
 from .problem import Problem
@@ -154,10 +156,11 @@ def _graph(program: Program, direction: str | None) -> dict[str, Any] | None:
     nodes = graph_of([result])
     movable = _movable(program, nodes)
     trainable = [x for x in nodes if x.requires_grad and not x.inputs]
+    titles = program.call(Names, nodes_of(result))  # what the picture calls its boxes
     described = [
         {
             "name": name,
-            "titles": _titles(program.names[value], value),
+            "title": titles.of(value),
             "shape": np.shape(value.data),
             "takesGradient": value.requires_grad,
             "slider": _slider(movable[name]) if name in movable else None,
@@ -183,25 +186,26 @@ def _slider(leaf: Leaf) -> dict[str, Any]:
     }
 
 
-def _titles(name: str, value: Value) -> list[str]:
-    """What a picture may call it: its label, its variable, or its path inside a module."""
-    path = re.sub(r"\[(\w+)\]", r".\1", name)
-    return [value.label] if value.label else [name, path, path.partition(".")[2] or path]
-
-
 def _printed(program: Program) -> str:
     text = program.printed.getvalue()
     return f"<pre>{html.escape(text)}</pre>" if text else ""
 
 
 def _output(program: Program) -> str:
-    """What the code printed, and then its last expression as a notebook would show it."""
-    shown = program.shown
-    if shown is None or isinstance(shown, Value):
-        return _printed(program)
-    if not isinstance(shown, type):
-        for method in ("_repr_svg_", "_repr_html_"):
-            if hasattr(shown, method):
-                return _printed(program) + str(getattr(shown, method)())
-    print(repr(shown), file=program.printed)
-    return _printed(program)
+    """What the code printed and saved, and then its last expression as a notebook shows it."""
+    shown, last = program.shown, ""
+    if shown is not None and not isinstance(shown, Value):
+        last = _as_html(shown)
+        if not last:
+            print(repr(shown), file=program.printed)
+    saved = "".join(
+        f"<h4>{html.escape(name)}</h4>{_as_html(x)}" for name, x in program.saved.items()
+    )
+    return _printed(program) + saved + last
+
+
+def _as_html(thing: Any) -> str:
+    for method in ("_repr_svg_", "_repr_html_"):
+        if hasattr(thing, method) and not isinstance(thing, type):
+            return str(getattr(thing, method)() or "")
+    return ""

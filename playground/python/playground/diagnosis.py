@@ -26,9 +26,10 @@ def findings(run: Run, flow: Any) -> list[dict[str, str]]:
         where = f" {origin.summary}." if origin else ""
         return [_finding("diverged", cause + where, "Lower the learning rate.")]
     found = [*_unsteady(run.losses["train"]), *_overfitting(run), *found]
-    if not found:  # the library's own words for that, which follow its table
-        return [_finding("", " ".join(str(flow).partition("\n\n")[2].split()))]
-    return found
+    checked = [*flow.checked, "a loss that rises or jumps"]
+    if "test" in run.losses:
+        checked.append("overfitting")
+    return found or [_finding("", f"No findings. Looked for: {'; '.join(checked)}.")]
 
 
 def _finding(kind: str, cause: str, remedy: str = "") -> dict[str, str]:
@@ -62,7 +63,7 @@ def _unsteady(losses: list[float]) -> list[dict[str, str]]:
         cause = f"The training loss jumped up in {jumps} of the last {len(after)} epochs."
     else:
         return []
-    return [_finding("unsteady", cause, "The steps overshoot. Try a lower learning rate.")]
+    return [_finding("unsteady", cause, "Steps that overshoot do this: try a lower learning rate.")]
 
 
 def _overfitting(run: Run) -> list[dict[str, str]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .problem import Problem
+from .problem import Missing, Problem
 
 
 def answer(request: str, arguments: str) -> str:
@@ -21,7 +21,8 @@ def answer(request: str, arguments: str) -> str:
         with np.errstate(all="ignore"):  # the page shows inf and nan as they are
             reply = {"result": handler(**json.loads(arguments))}
     except Problem as problem:
-        reply = {"problem": {"message": str(problem), "line": problem.line}}
+        is_prompt = isinstance(problem, Missing)
+        reply = {"problem": {"message": str(problem), "line": problem.line, "isPrompt": is_prompt}}
     return json.dumps(_plain(reply))
 
 

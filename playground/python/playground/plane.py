@@ -17,9 +17,10 @@ DRAWING_EDGE = 2.0  # drawn points lie within this distance of both axes
 class Plane:
     """Two inputs vary, or the only one. Any others stay at their mean in the training set."""
 
-    def __init__(self, run: Run, axes: list[int], is_drawn: bool) -> None:
+    def __init__(self, run: Run, axes: list[int] | None, is_drawn: bool) -> None:
         self.run, n_inputs = run, run.X.shape[1]
-        self.axes = axes if n_inputs > 2 and max(axes) < n_inputs else [0, 1][:n_inputs]
+        can_choose = axes and n_inputs > max(2, *axes)
+        self.axes = axes if axes and can_choose else _first_axes(run.X)
         self.is_curve = n_inputs == 1 and not run.data.classes
         self.ranges = [
             (-DRAWING_EDGE, DRAWING_EDGE) if is_drawn else _padded(run.data.X[:, axis])
@@ -32,7 +33,8 @@ class Plane:
         run, data = self.run, self.run.data
         parts = [run.variables[part] for part in run.parts]
         X, y = np.concatenate([x.X for x in parts]), np.concatenate([x.y for x in parts])
-        inputs = data.columns or [["x"], ["x₁", "x₂"]][X.shape[1] - 1]
+        numbered = [f"x{i + 1}" for i in range(X.shape[1])]
+        inputs = data.columns or (numbered if len(numbered) > 1 else ["x"])
         across = {"name": inputs[self.axes[0]], "range": self.ranges[0], "at": X[:, self.axes[0]]}
         if self.is_curve:
             up = {"name": data.target or "y", "range": _padded(y), "at": y}
@@ -87,7 +89,13 @@ class Plane:
         for axis, coordinate in zip(self.axes, coordinates, strict=True):
             points[:, axis] = coordinate.ravel()
         scaler = self.run.variables.get("scaler")
-        return np.asarray(scaler.transform(points) if scaler else points)
+        # A scaled mean is 0 but for rounding, which a small picture would blow up to full colour.
+        return np.asarray(scaler.transform(points).round(12) if scaler else points)
+
+
+def _first_axes(X: Array) -> list[int]:
+    """Along an input of 0 or 1 the examples would hide each other, so those come last."""
+    return sorted(sorted(range(X.shape[1]), key=lambda i: len(np.unique(X[:, i])) <= 2)[:2])
 
 
 def _padded(numbers: Array) -> tuple[float, float]:

@@ -7,3 +7,7 @@ class Problem(Exception):
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
+
+
+class Missing(Problem):
+    """Nothing is wrong, but the visitor has yet to supply something."""

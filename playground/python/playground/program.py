@@ -20,6 +20,8 @@ import numpy as np
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
+from tinygrad_edu.viz.picture import Picture
+from tinygrad_edu.viz.walkthrough import Walkthrough
 
 from . import formula
 from .problem import Problem
@@ -57,6 +59,7 @@ class Program(Scope):
         self.variables |= {"np": np, "tg": tg, "nn": nn, "Value": Value}
         self.code, self.adjust = code, adjust
         self.printed = Printed()
+        self.saved: dict[str, Any] = {}  # pictures and walkthroughs, by their file names
         self.leaves: dict[str, Leaf] = {}
         self.names: dict[Value, str] = {}  # the first name of every Value met so far
         self.shown: Any = None  # what the last line comes to, if it is an expression
@@ -69,7 +72,12 @@ class Program(Scope):
         """The result is the Value on the last line, else the last to run `backward()`, else
         the newest that a variable holds."""
         newest = differentiated = None
-        with redirect_stdout(self.printed), redirect_stderr(self.printed), _same_random_numbers():
+        with (
+            redirect_stdout(self.printed),
+            redirect_stderr(self.printed),
+            _same_random_numbers(),
+            _saving_into(self.saved),
+        ):
             for number, statement in enumerate(self._statements()):
                 self.shown = self._execute(statement)
                 newest = self._meet_new_values(number) or newest
@@ -137,11 +145,29 @@ def _same_random_numbers() -> Iterator[None]:
 
     random.seed(0)
     np.random.seed(0)
-    np.random.default_rng = seeded_generator
+    with _replacing(np.random, "default_rng", seeded_generator):
+        yield
+
+
+@contextmanager
+def _saving_into(saved: dict[str, Any]) -> Iterator[None]:
+    """A page has no folder to save a picture in, so it shows the picture instead."""
+
+    def save(picture: Any, path: Any) -> None:
+        saved[str(path)] = picture
+
+    with _replacing(Picture, "save", save), _replacing(Walkthrough, "save", save):
+        yield
+
+
+@contextmanager
+def _replacing(owner: Any, name: str, stand_in: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, stand_in)
     try:
         yield
     finally:
-        np.random.default_rng = make_generator
+        setattr(owner, name, original)
 
 
 @contextmanager
@@ -159,6 +185,9 @@ def reporting_errors() -> Iterator[None]:
             line, message = error.lineno, error.msg
             if message == "invalid decimal literal":
                 message += ". Write every product with *, as in 2*x"
-        elif isinstance(error, ModuleNotFoundError):
-            message += ". The playground has NumPy, tinygrad_edu and Python's standard library"
+        elif isinstance(error, ImportError):
+            message += (
+                ". The playground has only NumPy, tinygrad_edu and Python's standard library. "
+                "Charts, saved models and data files need the installed library"
+            )
         raise Problem(f"{type(error).__name__}: {message}", line) from error

@@ -10,7 +10,7 @@ import numpy as np
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
 
-from .scope import Scope
+from .scope import Scope, quote
 from .script import Script
 
 Array = np.ndarray[Any, Any]
@@ -59,12 +59,16 @@ class Run(Scope):
 
     def loss_of_example(self, number: int) -> Value:
         """Examples are counted through the training set and on through the test set."""
-        part, row = ("train", number) if number < len(self.X) else ("test", number - len(self.X))
-        X, y = self.examples(part)
-        x, target = Value(X[row], "x", requires_grad=False), y[row]
-        loss = self.loss_of(x, target)  # type: ignore[arg-type]
-        loss.label = "loss"
-        return loss
+        suffix, row = ("", number) if number < len(self.X) else ("_test", number - len(self.X))
+        source = (
+            f'x = tg.Value(X{suffix}[{row:d}], "x", requires_grad=False)\n'
+            f"loss = loss_of(x, y{suffix}[{row:d}])\n"
+        )
+        quote("example.py", source)
+        made: dict[str, Value] = {}
+        exec(compile(source, "example.py", "exec"), self.variables, made)
+        made["loss"].label = "loss"
+        return made["loss"]
 
     def accuracy(self, part: str) -> float | None:
         if not self.data.classes or self.has_diverged:

@@ -10,12 +10,16 @@ import tinygrad_edu as tg
 from tinygrad_edu import Value
 
 
+def quote(filename: str, source: str) -> None:
+    """Let tracebacks and the walkthrough show the lines of a source that is in no file."""
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+
+
 class Scope:
     def __init__(self, filename: str, source: str) -> None:
         self.filename = filename
         self.variables: dict[str, Any] = {"__name__": "__main__"}
-        # Tracebacks and the walkthrough quote source lines, which they look up here.
-        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+        quote(filename, source)
 
     def call(self, tool: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """Call `tool` as if from the program: the tools name nodes by their caller's variables."""

@@ -15,7 +15,7 @@ import numpy as np
 import tinygrad_edu as tg
 
 from . import table
-from .problem import Problem
+from .problem import Missing, Problem
 
 Settings = dict[str, Any]  # as src/train/settings.ts defines and checks them
 
@@ -90,10 +90,7 @@ class Script:
 
 def write(settings: Settings, file: dict[str, Any] | None) -> Script:
     seed = int(settings["seed"])
-    source, remarks = _data_source(settings, file)
-    made: dict[str, Any] = {"np": np, "tg": tg}
-    exec(source, made)
-    data = made["data"]
+    source, data, remarks = _data_source(settings, file)
 
     loss, n_out, targets = _loss(settings, len(data.classes))
     has_test = settings["test"] > 0 and settings["data"] != "xor"
@@ -128,33 +125,46 @@ def write(settings: Settings, file: dict[str, Any] | None) -> Script:
     return Script("\n".join([*lines, "", "", loop]), loss, has_test, remarks)
 
 
-def _data_source(settings: Settings, file: dict[str, Any] | None) -> tuple[str, list[str]]:
+def _data_source(
+    settings: Settings, file: dict[str, Any] | None
+) -> tuple[str, tg.data.Dataset, list[str]]:
+    """The lines that make the data, the data itself, and remarks on how it was read."""
     if settings["data"] == "file":
         if file is None:
-            raise Problem("Choose a CSV file. It stays in this browser, so a link cannot carry it.")
+            raise Missing("Choose a CSV file. It stays in this browser, so a link cannot carry it.")
         data, remarks = table.dataset(**file)
-        return _written_out(data), remarks
+        return _written_out(data), data, remarks
     if settings["data"] == "drawn":
         points = np.array(settings["points"], float).reshape(-1, 3)
         colours, labels = np.unique(points[:, 2].astype(int), return_inverse=True)
         if len(colours) < 2:
-            raise Problem("Draw points of two colours or more on the plot.")
+            raise Missing("Draw on the plot, in two colours or more.")
         classes = tuple(str(colour) for colour in colours)
-        return _written_out(tg.data.Dataset(points[:, :2], labels, classes)), []
+        data = tg.data.Dataset(points[:, :2], labels, classes)
+        return _written_out(data), data, []
     numbers = {"n": int(settings["size"]), "noise": float(settings["noise"])}
-    return _MADE_UP[settings["data"]].format(**numbers, seed=int(settings["seed"])), []
+    source = _MADE_UP[settings["data"]].format(**numbers, seed=int(settings["seed"]))
+    made: dict[str, Any] = {"np": np, "tg": tg}
+    exec(source, made)
+    return source, made["data"], []
 
 
 def _written_out(data: tg.data.Dataset) -> str:
-    rows = "".join(f"    {row},\n" for row in data.X.tolist())
+    points = data.X if data.filled is None else np.where(data.filled, np.nan, data.X)
+    rows = "".join(f"    {row},\n" for row in points.tolist()).replace("nan", "np.nan")
     answers = textwrap.fill(
         str(data.y.tolist())[1:-1], 96, initial_indent="    ", subsequent_indent="    "
     )
-    names = f", columns={data.columns!r}, target={data.target!r}" if data.columns else ""
-    return (
-        f"points = np.array([\n{rows}])\nanswers = np.array([\n{answers}\n])\n"
-        f"data = tg.data.Dataset(points, answers, {data.classes!r}{names})"
-    )
+    arguments = f"points, answers, {tuple(map(str, data.classes))!r}"
+    if data.columns:
+        arguments += f", columns={data.columns!r}, target={data.target!r}"
+    lines = [f"points = np.array([\n{rows}])", f"answers = np.array([\n{answers}\n])"]
+    if data.filled is None:
+        lines.append(f"data = tg.data.Dataset({arguments})")
+    else:
+        lines.append(f"data = tg.data.Dataset({arguments}, filled=np.isnan(points))")
+        lines.append("data = data.filled_from(data)  # a gap gets the median of its column")
+    return "\n".join(lines)
 
 
 def _loss(settings: Settings, n_classes: int) -> tuple[str, int, str]:

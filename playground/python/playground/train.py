@@ -18,6 +18,7 @@ _MOST_WATCHED = 1000  # the live gradients come from so many training examples a
 
 _run: Run
 _plane: Plane
+_seconds_to_describe = 0.0
 
 
 def start(settings: script.Settings, file: dict[str, Any] | None) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def start(settings: script.Settings, file: dict[str, Any] | None) -> dict[str, A
     return look_along(settings["axes"], settings["data"] == "drawn")
 
 
-def look_along(axes: list[int], is_drawn: bool = False) -> dict[str, Any]:
+def look_along(axes: list[int] | None, is_drawn: bool = False) -> dict[str, Any]:
     """Choose the two inputs to plot, and describe all that stays the same during the run."""
     global _plane
     _plane = Plane(_run, axes, is_drawn)
@@ -46,14 +47,22 @@ def advance(
     The page has the first `known` losses already. With an `example`, the gradients are that
     example's. `unit` is a column and a row of the network, whose response is wanted in detail.
     """
-    deadline = time.monotonic() + seconds
+    global _seconds_to_describe
+    # On a slow machine it is the pictures that become rarer, so that half the time is training.
+    deadline = time.monotonic() + max(seconds, _seconds_to_describe)
     for _ in range(epochs):
         if _run.is_over:
             break
         _run.train_one_epoch()
         if time.monotonic() > deadline:
             break
+    start = time.monotonic()
+    snapshot = _snapshot(known, example, unit)
+    _seconds_to_describe = time.monotonic() - start
+    return snapshot
 
+
+def _snapshot(known: int, example: int | None, unit: list[int] | None) -> dict[str, Any]:
     loss = _run.loss_of(_run.X[:_MOST_WATCHED], _run.y[:_MOST_WATCHED])
     flow = _run.call(tg.gradient_flow, loss, _run.model) if _run.has_gradients else None
     diagnosis = findings(_run, flow)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tinygrad_edu import Value, nn
+from tinygrad_edu.engine.graph import nodes_of
 
 Visit = Callable[[str, Value], Value]
 
@@ -14,13 +15,7 @@ _DEEPEST = 8
 
 
 def graph_of(results: Iterable[Value]) -> set[Value]:
-    nodes, waiting = set(), list(results)
-    while waiting:
-        node = waiting.pop()
-        if node not in nodes:
-            nodes.add(node)
-            waiting.extend(node.inputs)
-    return nodes
+    return set(nodes_of(*results))
 
 
 def visit_values(variables: dict[str, Any], visit: Visit) -> None:

@@ -1,6 +1,6 @@
 import { useLayoutEffect } from "preact/hooks";
 import { Button, Select } from "../ui/controls.tsx";
-import { choose, draft, draftId, menu, originalCode } from "./drafts.ts";
+import { choose, draft, draftId, menu, originalCode, pane } from "./drafts.ts";
 import { Editor } from "./Editor.tsx";
 import { Leaves } from "./Leaves.tsx";
 import { Stage } from "./Stage.tsx";
@@ -20,7 +20,7 @@ export function Backprop() {
 
 function Code() {
   const problem = session.problem.value;
-  const isChecking = session.pane.value === "check" && !session.isStale.value;
+  const isChecking = pane.value === "check" && !session.isStale.value;
   const culprit = isChecking ? session.check.value?.line : null;
 
   function restore() {

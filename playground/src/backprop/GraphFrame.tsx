@@ -24,7 +24,7 @@ export function GraphFrame({ svg, nodes, chosen }: Props) {
   useLayoutEffect(() => {
     const boxes = nodes.map((node) => ({
       name: node.name,
-      titles: node.titles,
+      title: node.title,
       isClickable: node.takesGradient,
       isDraggable: isDraggable(node),
     }));

@@ -4,7 +4,7 @@ import { ChainRule } from "../ui/ChainRule.tsx";
 import { Button, Counter, Select, Tabs } from "../ui/controls.tsx";
 import { Loading } from "../ui/Loading.tsx";
 import { Sandbox } from "../ui/Sandbox.tsx";
-import { draft } from "./drafts.ts";
+import { draft, pane as openPane, PANES } from "./drafts.ts";
 import { GraphFrame } from "./GraphFrame.tsx";
 import * as session from "./session.ts";
 
@@ -23,11 +23,11 @@ const VERDICTS = {
 };
 
 export function Stage() {
-  const panes = { ...session.PANES, output: session.output.value ? "Output •" : "Output" };
+  const panes = { ...PANES, output: session.output.value ? "Output •" : "Output" };
   return (
     <section class="card stage" aria-label="The graph and its gradients">
       <header>
-        <Tabs label="Pane" options={panes} chosen={session.pane} />
+        <Tabs label="Pane" options={panes} chosen={openPane} />
       </header>
       <Pane />
     </section>
@@ -35,7 +35,7 @@ export function Stage() {
 }
 
 function Pane() {
-  const [pane, shown] = [session.pane.value, session.shown.value];
+  const [pane, shown] = [openPane.value, session.shown.value];
   const status = session.python.status.value;
   if (status.stage === "failed") return <Loading status={status} onRetry={session.run} />;
   if (draft.value.waits) {
@@ -81,7 +81,7 @@ function Steps() {
 }
 
 function GraphAndReport({ graph }: { graph: session.Graph }) {
-  const pane = session.pane.value;
+  const pane = openPane.value;
   const svg = (pane === "check" && session.check.value?.svg) || graph.svg;
   const chosen = pane === "chain" ? session.subject.value?.node.name : undefined;
   return (

@@ -9,10 +9,21 @@ const Finite = v.pipe(v.number(), v.finite());
 const Moved = v.record(v.string(), v.array(Finite));
 const Rate = v.pipe(Finite, v.gtValue(0));
 
+export const PANES = {
+  graph: "Graph",
+  steps: "Step through",
+  chain: "Chain rule",
+  check: "Gradient check",
+  output: "Output",
+};
+const Pane = v.picklist(Object.keys(PANES) as (keyof typeof PANES)[]);
+export const pane = kept("pane", Pane, "graph");
+
 export const Shared = v.object({
   code: v.pipe(v.string(), v.maxLength(200_000, "the code is too long")),
   moved: v.optional(Moved, {}),
   rate: v.optional(Rate, 0.1),
+  pane: v.optional(Pane, "graph"),
 });
 
 const Draft = v.object({
@@ -59,11 +70,11 @@ export function change(changes: Partial<Draft>) {
 
 export function toShare(): v.InferOutput<typeof Shared> {
   const { code, moved, rate } = draft.value;
-  return { code, moved, rate };
+  return { code, moved, rate, pane: pane.value };
 }
 
 /** A link gets a draft of its own, unless an earlier link's draft is still just the same. */
-export function openShared(shared: v.InferOutput<typeof Shared>) {
+export function openShared({ pane: openPane, ...shared }: v.InferOutput<typeof Shared>) {
   const isFree = (earlier?: Draft) =>
     !earlier || JSON.stringify([earlier.code, earlier.moved]) === sameAsShared;
   const sameAsShared = JSON.stringify([shared.code, shared.moved]);
@@ -73,5 +84,6 @@ export function openShared(shared: v.InferOutput<typeof Shared>) {
   batch(() => {
     drafts.value = { ...drafts.value, [id]: { ...shared, original: shared.code, waits: true } };
     chosenId.value = id;
+    pane.value = openPane;
   });
 }

@@ -65,7 +65,7 @@ loss.backward()
 # the gradient shrinks at every one.
 x = Value(1.0)
 h = x
-for _ in range(5):
+for _ in range(4):
     h = h.sigmoid()
 h.backward()
 `,

@@ -3,7 +3,7 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import { Interrupted, type Problem, Python } from "../python.ts";
 import type { Explanation } from "../ui/ChainRule.tsx";
-import { change, type Draft, draft, draftId } from "./drafts.ts";
+import { change, type Draft, draft, draftId, pane } from "./drafts.ts";
 
 export interface Slider {
   start: Float64Array;
@@ -13,7 +13,7 @@ export interface Slider {
 
 export interface GraphNode {
   name: string;
-  titles: string[];
+  title: string | null; // of its box in the picture
   shape: number[];
   takesGradient: boolean;
   slider: Slider | null;
@@ -41,19 +41,10 @@ export interface Check {
   svg: string | null;
 }
 
-export const PANES = {
-  graph: "Graph",
-  steps: "Step through",
-  chain: "Chain rule",
-  check: "Gradient check",
-  output: "Output",
-};
-
 const SLOW = 400; // ms, after which a request counts as busy and Stop comes alive
 const TYPING_PAUSE = 250; // ms
 
 export const python = new Python();
-export const pane = signal<keyof typeof PANES>("graph");
 export const isBusy = signal(false);
 export const problem = signal<Problem | null>(null);
 

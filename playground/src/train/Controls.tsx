@@ -74,12 +74,14 @@ function Learning() {
 const isRegression = computed(() => session.run.value?.scene.classes.length === 0);
 
 function Loss() {
+  const isPerceptron = chosen.value.optimizer === "perceptron";
+  const fixed = isPerceptron ? "Wrong answers" : isRegression.value ? "mse" : null;
   return (
     <Select
       label="Loss"
-      value={isRegression.value ? "mse" : chosen.value.loss}
+      value={(fixed ?? chosen.value.loss) as Settings["loss"]}
       options={named(LOSSES)}
-      disabled={isRegression.value || chosen.value.optimizer === "perceptron"}
+      disabled={fixed !== null}
       onChange={(loss) => change({ loss })}
     />
   );

@@ -2,12 +2,10 @@
 
 import { percent } from "../format.ts";
 import { palette } from "../theme.ts";
-import { Button, Counter, numbers, Select } from "../ui/controls.tsx";
+import { Counter, numbers, Select } from "../ui/controls.tsx";
 import { Icon } from "../ui/Icon.tsx";
-import { tool } from "./drawing.ts";
 import { FileChoices } from "./FileChoices.tsx";
-import { MARKERS } from "./painting.ts";
-import { DATA, DRAWING_COLOURS, type Settings } from "./settings.ts";
+import { DATA, type Settings } from "./settings.ts";
 import { change, chosen } from "./situation.ts";
 
 const TEST_SHARES = [0, 0.1, 0.2, 0.3, 0.5];
@@ -57,7 +55,7 @@ export function Data() {
             key={data}
             type="button"
             aria-pressed={data === settings.data}
-            onClick={() => change({ data })}
+            onClick={() => choose(data)}
           >
             {data in SKETCHES ? (
               <Sketch name={data} />
@@ -68,7 +66,6 @@ export function Data() {
           </button>
         ))}
       </div>
-      {settings.data === "drawn" && <DrawingTools />}
       {settings.data === "file" && <FileChoices />}
       <div class="pairs">
         {isMadeUp && (
@@ -108,6 +105,13 @@ export function Data() {
   );
 }
 
+function choose(data: Settings["data"]) {
+  change({ data });
+  // On a phone the plot is far from these buttons.
+  if (data === "drawn")
+    document.querySelector(".card.output")?.scrollIntoView({ block: "nearest" });
+}
+
 function Sketch({ name }: { name: string }) {
   const { classes, dots, at } = SKETCHES[name];
   const circles = Array.from({ length: classes * dots }, (_, i) => {
@@ -121,30 +125,5 @@ function Sketch({ name }: { name: string }) {
     <svg viewBox="-1.05 -1.05 2.1 2.1" aria-hidden="true">
       {circles}
     </svg>
-  );
-}
-
-function DrawingTools() {
-  const choose = (wanted: typeof tool.value) => ({
-    pressed: tool.value === wanted,
-    onClick: () => (tool.value = wanted),
-  });
-  return (
-    <div class="tools">
-      <small>Choose a class, and draw on the plot.</small>
-      {MARKERS.slice(0, DRAWING_COLOURS).map(({ sign }, k) => (
-        <Button key={sign} class="bare" label={`Draw class ${k}`} {...choose(k)}>
-          <span style={{ color: palette.value.classes[k] }}>{sign}</span>
-        </Button>
-      ))}
-      <Button icon="eraser" label="Erase points" {...choose("erase")} />
-      <Button icon="pointer" label="Pick an example" {...choose("pick")} />
-      <Button
-        disabled={!chosen.value.points.length}
-        onClick={() => confirm("Remove all the points?") && change({ points: [] })}
-      >
-        Clear
-      </Button>
-    </div>
   );
 }

@@ -28,7 +28,7 @@ export function Losses() {
                 {PARTS[part]} {measure}
               </small>
               <b data-loss={loss}>{measure === "loss" ? short(loss, 3) : percent(loss)}</b>
-              {typeof accuracy === "number" && (
+              {typeof accuracy === "number" && measure === "loss" && (
                 <small data-accuracy={accuracy}> {percent(accuracy)} right</small>
               )}
             </p>

@@ -1,7 +1,9 @@
 // The middle of the Train view: the layers, the network's picture, and its gradient by layer.
 
-import { signal, useSignal } from "@preact/signals";
+import { useSignal } from "@preact/signals";
+import * as v from "valibot";
 import { clamp, percent, short } from "../format.ts";
+import { kept } from "../storage.ts";
 import { palette } from "../theme.ts";
 import { Button, named, Select, Tabs } from "../ui/controls.tsx";
 import { Loading } from "../ui/Loading.tsx";
@@ -22,7 +24,7 @@ const ARROWS: Record<string, [number, number]> = {
   ArrowDown: [0, 1],
 };
 
-const edgeView = signal<picture.EdgeView>("gradients");
+const edgeView = kept("edges", v.picklist(["gradients", "weights"]), "gradients");
 
 export function Network() {
   const isPerceptron = chosen.value.optimizer === "perceptron";
@@ -142,11 +144,15 @@ function EdgeKey({ view }: { view: picture.EdgeView }) {
 
 function Live() {
   const run = session.run.value;
-  if (session.problem.value) {
+  const problem = session.problem.value;
+  if (problem) {
     return (
       <div class="centred">
-        <p class="problem" role="alert">
-          {session.problem.value}
+        <p
+          class={problem.isPrompt ? "prompt" : "problem"}
+          role={problem.isPrompt ? "status" : "alert"}
+        >
+          {problem.message}
         </p>
       </div>
     );

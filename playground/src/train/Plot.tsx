@@ -2,6 +2,7 @@ import { useSignal } from "@preact/signals";
 import { clamp, short } from "../format.ts";
 import { palette } from "../theme.ts";
 import { Select } from "../ui/controls.tsx";
+import { DrawingTools } from "./DrawingTools.tsx";
 import { drawAt, endStroke, tool, unfinished } from "./drawing.ts";
 import { MARKERS } from "./painting.ts";
 import * as picture from "./plot-picture.ts";
@@ -71,6 +72,7 @@ export function Plot() {
         <h2>{heading(run)}</h2>
         {run && <Legend run={run} />}
       </header>
+      {isDrawn && <DrawingTools />}
       <canvas
         ref={canvas}
         class={`plot ${isDrawing ? "drawing" : ""}`}

@@ -26,12 +26,12 @@ export function Train() {
         <CopyAsPython />
       </div>
       <Network />
-      <Diagnosis />
       <section class="card output" aria-label="Output">
         <Plot />
         <Losses />
         <Example />
       </section>
+      <Diagnosis />
     </main>
   );
 }

@@ -23,8 +23,9 @@ export function layOut(run: Run, width: number, height: number): painting.Box[][
   return columns.map((units, column) => {
     const pitch = Math.min((height - 4) / units.length, 1.5 * LARGEST_UNIT);
     const size = Math.min(LARGEST_UNIT, 0.86 * pitch, 0.42 * columnWidth);
+    const middle = column === 0 && run.settings.data === "file" ? 0.8 : 0.5; // room for names
     return units.map((_, row) => ({
-      x: (column + 0.5) * columnWidth - size / 2,
+      x: (column + middle) * columnWidth - size / 2,
       y: height / 2 + (row - (units.length - 1) / 2) * pitch - size / 2,
       width: size,
       height: size,

@@ -14,7 +14,7 @@ export const PRESETS: Record<string, Preset> = {
   },
   spirals: {
     title: "Two spirals",
-    advice: "A hard one. See what the units of each layer respond to.",
+    advice: "A hard one. Point at a unit to see what it has learned.",
     changes: {
       data: "spirals",
       size: 600,
@@ -27,7 +27,7 @@ export const PRESETS: Record<string, Preset> = {
   curve: {
     title: "Fitting a curve",
     advice: "Each unit adds one bend. Take some away, and see what is lost.",
-    changes: { data: "wave", size: 100, layers: layers("tanh", 6), optimizer: "adam", rate: 0.02 },
+    changes: { data: "wave", size: 100, layers: layers("tanh", 6), optimizer: "adam", rate: 0.03 },
   },
   perceptron: {
     title: "Perceptron on XOR",
@@ -41,7 +41,7 @@ export const PRESETS: Record<string, Preset> = {
   },
   dead: {
     title: "Dead units",
-    advice: "Long steps push ReLUs below zero for good. Then try leaky relu.",
+    advice: "Long steps push ReLUs below zero for good. Then try a rate of 0.03.",
     changes: { data: "circles", layers: layers("relu", 8, 8), optimizer: "adam", rate: 1 },
   },
   rate: {
@@ -51,7 +51,7 @@ export const PRESETS: Record<string, Preset> = {
   },
   overfitting: {
     title: "Overfitting",
-    advice: "A large network learns the noise of a few points. Then try weight decay.",
+    advice: "A large network learns the noise of a few points. Then try a weight decay of 0.01.",
     changes: {
       size: 100,
       noise: 0.4,

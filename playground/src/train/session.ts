@@ -10,7 +10,7 @@ import * as situation from "./situation.ts";
 const EPOCHS_PER_SECOND = 60; // at most, so that a small problem can still be watched
 const PERCEPTRON_EPOCHS_PER_SECOND = 4;
 const SECONDS_PER_PICTURE = { playing: 0.05, catchingUp: 0.25 };
-const LONGEST_GAP = 100; // ms between two pictures that further epochs make up for
+const LONGEST_GAP = 300; // ms between two pictures that further epochs make up for
 const READING_TIME = 1000; // ms for which the diagnosis stands still during play
 const PATIENCE = 2500; // ms to wait for an epoch of settings that are no longer wanted
 
@@ -26,7 +26,7 @@ export interface Run {
 }
 
 export const run = signal<Run | null>(null);
-export const problem = signal<string | null>(null);
+export const problem = signal<Problem | null>(null);
 export const findings = signal<Finding[]>([]);
 export const isPlaying = signal(false);
 /** The epoch to train up to, for a step or after a reload. */
@@ -37,7 +37,6 @@ export const unit = signal<[number, number] | null>(null);
 
 let begun = -1; // which of the situation's beginnings the worker is on
 let started: Omit<Run, "snapshot"> | null = null;
-let axes = [0, 1];
 let wantsPicture = false;
 let isWorking = false;
 let isAdvancing = false;
@@ -61,8 +60,9 @@ export function watch(): () => void {
 
 export function play() {
   if (run.value?.snapshot.isOver) situation.change({});
-  example.value = null;
+  choose(null);
   isPlaying.value = true;
+  lastAdvance = performance.now(); // the pause is no gap to make up for
   void work();
 }
 
@@ -92,8 +92,13 @@ export function retry() {
 }
 
 export function pick(number: number | null) {
-  example.value = number;
+  choose(number);
   halt();
+}
+
+function choose(number: number | null) {
+  example.value = number;
+  situation.rememberExample(number);
 }
 
 export function lookAt(wanted: [number, number] | null) {
@@ -102,8 +107,8 @@ export function lookAt(wanted: [number, number] | null) {
   refresh();
 }
 
-export async function lookAlong(wanted: number[]) {
-  axes = wanted;
+export async function lookAlong(axes: number[]) {
+  situation.axes.value = axes;
   const before = started;
   const scene = await python.call<Scene>("train.look_along", { axes }).catch(() => null);
   if (scene && started && started === before) started.scene = scene;
@@ -147,7 +152,7 @@ async function work() {
       batch(() => {
         run.value = null;
         isPlaying.value = false;
-        problem.value = error instanceof Interrupted ? null : (error as Problem).message;
+        problem.value = error instanceof Interrupted ? null : (error as Problem);
       });
     } finally {
       isAdvancing = false;
@@ -162,7 +167,7 @@ async function begin() {
   const [table, choices] = [situation.table.value, situation.choices.value];
   let file = null;
   if (settings.data === "file" && table && choices) {
-    const { columns: _, ...how } = choices;
+    const { columns: _, preview: __, ...how } = choices;
     file = { text: table.text, ...how };
   }
   started = null;
@@ -170,7 +175,10 @@ async function begin() {
     goal.value = situation.reachedEpoch();
     example.value = unit.value = null;
   });
+  const axes = situation.axes.value;
   const scene = await python.call<Scene>("train.start", { settings: { ...settings, axes }, file });
+  const picked = situation.pickedExample();
+  example.value = picked !== null && picked < scene.targets.length ? picked : null;
   const hasTest = scene.targets.length > scene.nTrain;
   started = { settings, scene, losses: { train: [], test: hasTest ? [] : undefined } };
   wantsPicture = true;

@@ -15,6 +15,7 @@ const PATHS = {
   pen: "m4 20 1-4L16 5l3 3L8 19zM14 7l3 3",
   file: "M6 3h8l4 4v14H6zM9 12h6M9 16h6",
   eraser: "m9 19-5-5 9-9 7 7-7 7zM8.5 9.5l7 7M13 19h7",
+  help: "M8.5 9a3.5 3.5 0 1 1 5.2 3c-1.1.7-1.7 1.3-1.7 2.7M12 18.4v.1",
   pointer: "m6 4 12 8-5.5 1.5L10 19z",
 };
 const FILLED = ["play", "pause", "step", "stop"];
