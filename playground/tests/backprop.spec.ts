@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { EXAMPLES } from "../src/backprop/examples.ts";
 import { numbersFrom } from "./library.ts";
 import { expect, expectNumber, test } from "./page.ts";
@@ -108,6 +109,17 @@ test("errors point to their line, and Stop ends a loop and keeps the code", asyn
   await expect(site.editor).toContainText("while True:");
   await site.run("a = Value(4.0)\na * a");
   await site.expectGradient("a", 8);
+});
+
+test("the README's examples run, and show the pictures that they save", async ({ site }) => {
+  const readme = readFileSync(new URL("../../README.md", import.meta.url), "utf8");
+  const examples = [...readme.matchAll(/```python\n(.*?)```/gs)].map(([, code]) => code);
+  await site.openBackprop();
+  await site.button("Output").click();
+  await site.run(examples.slice(0, 2).join("\n"));
+  await expect(site.frame("Output").getByRole("heading").first()).toHaveText("neuron.png");
+  await expect(site.frame("Output").locator("svg").first()).toContainText("tanh");
+  await expect(site.alert).toHaveCount(0);
 });
 
 test("fit and jit run in the browser, and agree with the installed library", async ({ site }) => {

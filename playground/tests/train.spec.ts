@@ -1,7 +1,7 @@
 import { PRESETS } from "../src/train/presets.ts";
 import { layers } from "../src/train/settings.ts";
 import { numbersFrom, printedBy } from "./library.ts";
-import { expect, expectNumber, type Playground, test } from "./page.ts";
+import { expect, expectNumber, numberIn, type Playground, test } from "./page.ts";
 
 /** Runs "Copy as Python" with the installed library, and compares the losses that it prints. */
 async function expectScriptToAgree(site: Playground): Promise<string> {
@@ -105,24 +105,42 @@ test("the gradients by layer, on an edge and of one example are the library's", 
   await expect(walkthrough.locator("body")).toContainText(`${Number(loss.toPrecision(4))}`);
 });
 
-test("each preset shows what it says", async ({ site }) => {
-  const findings = {
-    perceptron: "not settled",
-    vanishing: "vanishing",
-    dead: "dead",
-    rate: "unsteady",
-    overfitting: "overfitting",
-  };
-  await site.openTrain();
-  await site.button("Play").click();
-  for (const [id, kind] of Object.entries(findings)) {
-    await site.choose("Preset", id);
+// The epoch by which each preset has gone wrong, and the change that its advice names.
+const FAULTS: Record<string, [finding: string, epoch: number, cure: Record<string, string>]> = {
+  vanishing: ["vanishing", 60, { "Activation of all layers": "tanh" }],
+  dead: ["dead", 30, { "Learning rate": "0.03" }],
+  rate: ["unsteady", 100, { "Learning rate": "0.1" }],
+  overfitting: ["overfitting", 200, { "Weight decay": "0.01" }],
+};
+
+for (const [id, [finding, epoch, cure]] of Object.entries(FAULTS)) {
+  test(`the preset "${PRESETS[id].title}" shows it, and its advice helps`, async ({ site }) => {
+    await site.openTrain(PRESETS[id].changes, epoch);
     await expect(site.page.locator(".presets")).toContainText(PRESETS[id].advice);
-    await expect(site.diagnosis.getByText(kind, { exact: true })).toBeVisible();
+    await expect(site.diagnosis.getByText(finding, { exact: true })).toBeVisible();
+    const before = await numberIn(site.loss("test"), "loss");
+
+    for (const [label, value] of Object.entries(cure)) await site.choose(label, value);
+    await site.expectEpoch(0);
+    await site.playPast(epoch);
+    await expect(site.diagnosis).toContainText("No findings");
+    expect(await numberIn(site.loss("test"), "loss")).toBeLessThan(before / 2);
+  });
+}
+
+test("the perceptron never settles on XOR, and the other presets learn", async ({ site, page }) => {
+  await site.openTrain();
+  await site.choose("Preset", "perceptron");
+  await expect(page.locator(".scores")).toContainText("Training errors");
+  await site.playPast(8);
+  await expect(site.diagnosis.getByText("not settled")).toBeVisible();
+  await expectScriptToAgree(site);
+
+  for (const [id, epoch] of Object.entries({ first: 100, spirals: 110, curve: 200 })) {
+    await site.openTrain(PRESETS[id].changes, epoch);
+    expect(await numberIn(site.loss("test"), "loss"), id).toBeLessThan(0.1);
+    await expect(site.diagnosis).toContainText("No findings");
   }
-  await site.choose("Preset", "spirals");
-  await expect(site.page.locator(".scores .test")).toContainText("100% right");
-  await expect(site.diagnosis).toContainText("No findings");
 });
 
 test("a run that diverges stops, and says why", async ({ site }) => {

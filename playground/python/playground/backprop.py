@@ -65,7 +65,8 @@ def descend(code: str, moved: Moved, rate: float) -> Moved:
 @reporting_errors()
 def explain(code: str, moved: Moved, name: str, index: list[int]) -> dict[str, Any]:
     program, result = _finished(code, moved)
-    return program.chain_rule(result, _named(program, graph_of([result]))[name], index)
+    total = result if np.size(result.data) == 1 else result.sum()
+    return program.chain_rule(total, _named(program, graph_of([result]))[name], index)
 
 
 @reporting_errors()

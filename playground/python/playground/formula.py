@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import math
+import re
 from itertools import cycle
 from typing import Any
 
@@ -22,11 +23,16 @@ _OF_LIBRARY = (
 FUNCTIONS: dict[str, Any] = {
     **{name: getattr(np, name) for name in _OF_NUMPY.split()},
     **{name: getattr(tg, name) for name in _OF_LIBRARY.split()},
-    **{"ln": tg.log, "max": tg.maximum, "min": tg.minimum, "pow": pow},
+    **{"ln": tg.log, "max": tg.maximum, "min": tg.minimum, "pow": pow, "σ": tg.sigmoid},
 }
 CONSTANTS = {"pi": math.pi, "e": math.e}
 
-_AS_PYTHON = str.maketrans({"^": "**", "−": "-", "·": "*", "×": "*", "²": "**2", "³": "**3"})
+_AS_PYTHON = str.maketrans(
+    {"^": "**", "−": "-", "·": "*", "×": "*", "²": "**2", "³": "**3", "π": "(pi)"}
+)
+# The factor that needs no sign in 2x, 2(x + 1) and (x + 1)(x - 1), and the f(x) of f(x) = x^2.
+_FACTOR = re.compile(r"((?<![\w.])(?>\d*\.?\d+(?:[eE][-+]?\d+)?)|\))(?= *(?:[^\W\d_]|\())")
+_HEAD = re.compile(r"(?m)^(\w+)\([\w, ]*\)(?= *=)")
 _GRAMMAR = (
     ast.Module, ast.Expr, ast.Name, ast.Load, ast.Store, ast.BinOp, ast.UnaryOp,
     ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.UAdd, ast.USub,
@@ -37,8 +43,9 @@ _STARTING_VALUES = (0.5, 2.0, -1.5, 1.5, -0.5, 3.0)  # all different, to be told
 
 def statements(text: str) -> list[ast.stmt] | None:
     """The Python for `text`, or None if it holds anything but arithmetic and assignments."""
+    text = _HEAD.sub(r"\1", text.translate(_AS_PYTHON).lstrip(" "))
     try:
-        tree = ast.parse(text.translate(_AS_PYTHON).lstrip(" "))
+        tree = ast.parse(_FACTOR.sub(r"\1*", text))
     except (SyntaxError, RecursionError, MemoryError):
         return None
     if not tree.body or not all(map(_is_arithmetic, ast.walk(tree))):

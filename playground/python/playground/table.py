@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -66,21 +66,16 @@ def describe(
     """The top of the table, and the library's choices for the visitor to confirm or change."""
     with _reading(text, header, decimal) as table:
         _refuse([problem for problem in table.problems if not problem.options])
-        roles = ["input"] * table.width
-        roles[-1 if target is None else target] = "target"
-        with suppress(ValueError):  # `dataset` names the fault, if the visitor's choices keep it
-            roles = list(training_rows(table, _number(target), (), (), None).roles)
-    # A column with a typo stays ticked, so that the visitor is told of it.
-    faulty = {table.find(x.options[1])[0] for x in table.problems if x.options[:1] == ("--ignore",)}
-    target = roles.index("target")
+        target, inputs = _first_choices(table, target)
+    names = table.names or [""] * table.width
     return {
-        "columns": [name or f"column {j + 1}" for j, name in enumerate(_names(table))],
+        "columns": [name or f"column {j + 1}" for j, name in enumerate(names)],
         "preview": [[cell[:60] for cell in row] for row in table.preview],
         "header": bool(table.names),
         "decimal": decimal,
         "target": target,
         "classify": task_for(table.columns[target])[0] == "classification",
-        "inputs": [j for j, role in enumerate(roles) if role == "input" or j in faulty],
+        "inputs": inputs or [j for j in range(table.width) if j != target],
     }
 
 
@@ -100,13 +95,27 @@ def dataset(
                 )
         task = "classification" if classify else "regression"
         is_overruled = task != task_for(table.columns[target])[0]
-        kept = [j + 1 for j in inputs]
+        unasked = _first_choices(table, target)[1]
+        kept = [j + 1 for j in inputs if j not in unasked]  # such as an id, ticked on purpose
         ignored = [j + 1 for j in range(table.width) if j != target and j not in inputs]
         data = training_rows(table, target + 1, ignored, kept, task if is_overruled else None)
         _refuse(table.problems)
     _check_size(data)
     told = [x for x in data.remarks if not (x.endswith(", as asked") or x.startswith("chose "))]
     return data, [_sentence(remark) for remark in told]
+
+
+def _first_choices(table: TableWithoutPandas, target: int | None) -> tuple[int, list[int]]:
+    """The target and the inputs as the library would choose them. It may find no inputs."""
+    table = _unasked(table)
+    try:
+        roles = training_rows(table, None if target is None else target + 1, (), (), None).roles
+    except ValueError:  # `dataset` names the fault, if the visitor's choices keep it
+        return table.width - 1 if target is None else target, []
+    # A column with a typo counts too, so that the visitor is told of it.
+    faulty = {table.find(x.options[1])[0] for x in table.problems if x.options[:1] == ("--ignore",)}
+    inputs = [j for j, role in enumerate(roles) if role == "input" or j in faulty]
+    return roles.index("target"), inputs
 
 
 def _check_size(data: Dataset) -> None:
@@ -130,15 +139,20 @@ _remembered = lru_cache(maxsize=2)(TableWithoutPandas)
 
 @contextmanager
 def _reading(text: str, header: bool | None, decimal: str | None) -> Iterator[TableWithoutPandas]:
-    """A table that has not been asked anything yet. The reader's errors become Problems."""
+    """The table of a text. The reader's errors become Problems."""
     try:
-        table = copy.copy(_remembered(text, header, decimal))
-        table.problems, table.remarks = list(table.problems), list(table.remarks)
-        yield table
+        yield _unasked(_remembered(text, header, decimal))
     except ValueError as error:
         _refuse([error])
     except ImportError:
         raise Problem("The playground reads only CSV files. Save the table as one.") from None
+
+
+def _unasked(table: TableWithoutPandas) -> TableWithoutPandas:
+    """A copy to ask for rows, as asking adds to a table's problems and remarks."""
+    table = copy.copy(table)
+    table.problems, table.remarks = list(table.problems), list(table.remarks)
+    return table
 
 
 def _refuse(problems: Sequence[ValueError]) -> None:
@@ -150,12 +164,3 @@ def _sentence(text: str) -> str:
     for option, control in _IN_PAGE_TERMS.items():
         text = re.sub(option, control, text)
     return f"{text[0].upper()}{text[1:]}."
-
-
-def _names(table: Table) -> list[str]:
-    return table.names or [""] * table.width
-
-
-def _number(index: int | None) -> int | None:
-    """The reader counts columns from 1."""
-    return None if index is None else index + 1

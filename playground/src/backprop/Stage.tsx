@@ -91,7 +91,7 @@ function GraphAndReport({ graph }: { graph: session.Graph }) {
         <p class="hint">Drag a leaf sideways to change it. Click a weight for its chain rule.</p>
       )}
       {pane === "chain" && <ChainRuleReport graph={graph} />}
-      {pane === "check" && <CheckReport />}
+      {pane === "check" && <CheckReport graph={graph} />}
     </>
   );
 }
@@ -104,7 +104,7 @@ function ChainRuleReport({ graph }: { graph: session.Graph }) {
     <section class="report" aria-label="Chain rule">
       <header>
         <Select
-          label={`The gradient of ${graph.name} by`}
+          label={`The gradient of ${graph.summed ? "the sum of " : ""}${graph.name} by`}
           value={node.name}
           options={graph.nodes.filter((x) => x.takesGradient).map(({ name }) => [name, name])}
           onChange={(name) => session.explain(name)}
@@ -124,7 +124,7 @@ function ChainRuleReport({ graph }: { graph: session.Graph }) {
   );
 }
 
-function CheckReport() {
+function CheckReport({ graph }: { graph: session.Graph }) {
   const check = session.check.value;
   return (
     <section class="report" aria-label="Gradient check" aria-live="polite">
@@ -132,7 +132,11 @@ function CheckReport() {
         <>
           <header>
             <b class={`verdict ${check.verdict}`}>{VERDICTS[check.verdict]}</b>
-            <span>Each gradient is compared with the slope that a small nudge shows.</span>
+            <span>
+              {graph.fixed
+                ? "Each op's rule is checked, but a parameter without a slider cannot be nudged, so its own gradient is not."
+                : "Each gradient is compared with the slope that a small nudge shows."}
+            </span>
           </header>
           <pre>{check.text}</pre>
         </>
