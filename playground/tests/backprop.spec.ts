@@ -16,6 +16,7 @@ test("opens with progress, and then on a neuron with the library's gradients", a
   await site.expectGradient("w", w);
   await site.expectGradient("b", b);
   await expect(site.frame("Graph").locator("[data-name=w]")).toContainText(w.toPrecision(4));
+  await expect(site.frame("Graph").locator("svg")).toContainText(/y\s=\stanh/);
 });
 
 test("dragging a leaf, and a step of descent, change the gradients", async ({ site, page }) => {

@@ -32,7 +32,8 @@ class _UsersFiles(dict[str, bool]):
         return self.setdefault(path, not path.startswith(_PACKAGE))
 
 
-_is_users = _UsersFiles({functools.__file__: False})  # a cached property is called through it
+# A cached property is called through functools. Its __file__ may be a .pyc, which no frame names.
+_is_users = _UsersFiles({functools.wraps.__code__.co_filename: False})
 
 
 def count_as_users(path: str) -> None:

@@ -109,6 +109,7 @@ def write(settings: Settings, file: dict[str, Any] | None) -> Script:
         if not data.classes:
             lines.append("target_scaler = tg.data.Scaler.fit(train.y[:, None])")
             targets = f"target_scaler.transform({targets})"
+            remarks = ["The target is scaled, so that guessing its mean has a loss of 1.", *remarks]
     lines.append(f"X, y = {inputs}, {targets}".format("train"))
     if has_test:
         lines.append(f"X_test, y_test = {inputs}, {targets}".format("test"))

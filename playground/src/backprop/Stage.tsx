@@ -68,11 +68,15 @@ function Pane() {
       <div class="views" inert={session.isStale.value}>
         {pane === "steps" ? <Steps /> : <GraphAndReport graph={shown.graph} />}
       </div>
-      {session.isStale.value && (
-        <p class="stale">This is the last code that ran. Run, or Ctrl+Enter, draws the new code.</p>
-      )}
+      {session.isStale.value && <p class="stale">{whyStale()}</p>}
     </div>
   );
+}
+
+function whyStale(): string {
+  if (session.isBusy.value) return "Running… Stop ends it, and keeps your code.";
+  if (session.problem.value) return "This graph is of the last code that ran without an error.";
+  return "The code has changed. Run, or Ctrl+Enter, draws it.";
 }
 
 function Steps() {

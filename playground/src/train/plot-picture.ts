@@ -40,7 +40,7 @@ export function examplesOfDrawing(points: Point[]): Examples {
     at: Float64Array.from(points, (point) => point[i]),
   });
   const kinds = points.map(([, , kind]) => kind);
-  return { across: axis("x₁", 0), up: axis("x₂", 1), kinds, nTrain: points.length };
+  return { across: axis("x1", 0), up: axis("x2", 1), kinds, nTrain: points.length };
 }
 
 /** Turns the data's units into pixels, and back. */
