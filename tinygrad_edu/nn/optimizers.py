@@ -28,8 +28,8 @@ class Optimizer:
         self.parameters = distinct_parameters(parameters)
         if not self.parameters:
             raise ValueError(
-                "there are no parameters to train. Make the layers in __init__, not in forward, "
-                "and keep them in attributes"
+                "there are no parameters to train. Are they all frozen, or made in forward? Make "
+                "the layers in __init__, and keep them in attributes"
             )
         self.lr = _in_range("lr", lr)
         self.max_norm = max_norm
