@@ -25,6 +25,10 @@ def gradients(code, moved=None):
         ("sin(2πx)", 2 * math.pi),
         ("h = x*x\nh*x", 27),
         ("max(0, x) + ln(x)", 4 / 3),
+        ("x¹² ÷ 12", 3**11),
+        ("x⁻¹", -1 / 9),
+        ("2|1 – x|", 2),
+        ("(1/2)x + 3/(2x)  # at x@3", 1 / 3),
     ],
 )
 def test_a_formula_is_read_as_on_paper(formula, slope):
@@ -35,6 +39,10 @@ def test_a_formula_is_read_as_on_paper(formula, slope):
     ("code", "line", "message"),
     [
         ("a*b\nfoo(a)", 2, "There is no function foo"),
+        ("x^2/2s^2", 1, "Add brackets"),
+        ("a*b\nlog(a, 2)", 2, "log takes one number"),
+        ("max(a, b, c)", 1, "max takes two numbers"),
+        ("sin x", 1, "functions as sin(x)"),
         ("a = Value(2)\nif a:\nprint(a)", 3, "IndentationError"),
         ("def f():\n    return 1 / 0\nf()", 2, "ZeroDivisionError"),
         ("import absent", 1, "The playground has only NumPy"),
@@ -45,6 +53,25 @@ def test_an_error_points_to_its_line(code, line, message):
     error = backprop.run(code, {})["error"]
     assert error["line"] == line
     assert message in error["message"]
+
+
+def test_a_formula_starts_where_its_logarithms_exist():
+    found = gradients("-y₁*log(p) - (1 - y₁)*log(1 - p)")
+    assert found == {"y1": [pytest.approx(-math.log(4))], "p": [pytest.approx(1.875)]}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "w = Value(3.0)\n(w * w).backward()\nother = w + 1",
+        "w = Value(3.0)\ndef main():\n    y = w * w\n    y.backward()\nmain()",
+        "w = Value(3.0)\nif True:\n    y = w * w\n    y.backward()\nother = w + 1",
+        "w = Value(3.0)\ny = w * w\nslope = tg.grad(np.sin)(1.0)",
+    ],
+)
+def test_the_graph_is_that_of_the_code_s_own_last_backward(code):
+    assert gradients(code) == {"w": [6]}
+    assert backprop.check(code, {})["verdict"] == "pass"
 
 
 def test_a_step_goes_against_the_gradient():

@@ -55,6 +55,7 @@ def test_the_visitor_can_overrule_every_choice():
     ("text", "message"),
     [
         ("", "empty"),
+        (CLEAN.replace("red", "r\0d"), r"NUL character. Save the table as CSV UTF-8\.$"),
         ("a,b\n1,2\n3\n4,5\n", "Row 3, '3', has 1 cell"),
         (CLEAN.replace("\n9,3.5", "\n9,3..5"), r"Row 11.*'3\.\.5'.*or untick the column\.$"),
         (CLEAN.replace("2.5,green,b", "2.5,green,Bb").replace(",b\n", ",bb\n"), r"Correct it\.$"),

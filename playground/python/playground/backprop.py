@@ -82,12 +82,12 @@ def check(code: str, moved: Moved, direction: str | None = None) -> dict[str, An
     leaves = {name: x.value for name, x in _movable(program, graph_of([result])).items()}
     name = program.names.get(result)
 
-    def result_again() -> Value:
+    def result_again() -> Any:
         again = Program(code, lambda name, leaf: leaves.get(name, leaf))
         again.run(program.result_made_in)
-        named = [value for value, its_name in again.names.items() if its_name == name]
-        found: Value = again.shown if name is None else named[-1]
-        return found
+        if name is not None:
+            return [value for value, its_name in again.names.items() if its_name == name][-1]
+        return again.shown if result is program.shown else again.differentiated
 
     report = program.call(tg.gradcheck, result_again)
     culprits = {(str(x.op), str(x.line)) for x in report.culprits}

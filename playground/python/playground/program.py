@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import io
 import random
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -63,6 +64,7 @@ class Program(Scope):
         self.leaves: dict[str, Leaf] = {}
         self.names: dict[Value, str] = {}  # the first name of every Value met so far
         self.shown: Any = None  # what the last line comes to, if it is an expression
+        self.differentiated: Value | None = None  # the last that the code called `backward()` on
         self.result: Value | None = None
         self.result_made_in = 0  # the number of the statement that made it
         self._made_in: dict[Value, int] = {}
@@ -71,26 +73,37 @@ class Program(Scope):
     def run(self, last_statement: int | None = None) -> None:
         """The result is the Value on the last line, else the last to run `backward()`, else
         the newest that a variable holds."""
-        newest = differentiated = None
+        newest: list[Value] = []
         with (
             redirect_stdout(self.printed),
             redirect_stderr(self.printed),
             _same_random_numbers(),
             _saving_into(self.saved),
+            self._watching_backward(),
         ):
             for number, statement in enumerate(self._statements()):
                 self.shown = self._execute(statement)
                 newest = self._meet_new_values(number) or newest
-                match statement:
-                    case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "backward"))):
-                        if isinstance(self.variables.get(name), Value):
-                            differentiated = [self.variables[name]]
+                if self.differentiated is not None:
+                    self._made_in.setdefault(self.differentiated, number)
                 if number == last_statement:
                     return
-        found = [self.shown] if isinstance(self.shown, Value) else differentiated or newest
-        if found:
+        if found := [x for x in (*newest, self.differentiated, self.shown) if isinstance(x, Value)]:
             self.result = found[-1]
             self.result_made_in = self._made_in.get(self.result, number)
+
+    @contextmanager
+    def _watching_backward(self) -> Iterator[None]:
+        """Only the code's own calls count, and not those inside `fit` or `grad`."""
+        backward = Value.backward
+
+        def watched(value: Value, g: Any = None) -> None:
+            if sys._getframe(1).f_code.co_filename == FILENAME:
+                self.differentiated = value
+            backward(value, g)
+
+        with _replacing(Value, "backward", watched):
+            yield
 
     def _statements(self) -> list[ast.stmt]:
         if arithmetic := formula.statements(self.code):
@@ -183,8 +196,8 @@ def reporting_errors() -> Iterator[None]:
         message = str(error)
         if isinstance(error, SyntaxError) and error.filename == FILENAME:
             line, message = error.lineno, error.msg
-            if message == "invalid decimal literal":
-                message += ". Write every product with *, as in 2*x"
+            if message in ("invalid syntax", "invalid decimal literal"):
+                message += ". Products are written as a*b, and functions as sin(x)"
         elif isinstance(error, ImportError):
             message += (
                 ". The playground has only NumPy, tinygrad_edu and Python's standard library. "

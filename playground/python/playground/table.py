@@ -27,6 +27,7 @@ _PREVIEW_ROWS = 6
 _IN_PAGE_TERMS = {
     r"pass --ignore \S+$": "untick the column",
     r"with --decimal .*$": "under “Columns”",
+    r", or as \.xlsx$": "",
     r"(, or|\. If it is a class,) pass --task .*$": "",
 }
 

@@ -32,7 +32,7 @@ loss.backward()
   },
   formula: {
     title: "A bare formula",
-    code: `# Type any formula. Each letter becomes
+    code: `# Type any formula. Each name becomes
 # a leaf, and the graph follows as you type.
 sigmoid(w*x + b) + 0.1*w^2
 `,
