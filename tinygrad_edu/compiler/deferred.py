@@ -35,6 +35,7 @@ class Entry:
     dtype: Any = None
     followers: list[Entry] = field(default_factory=list)
     programs: dict[Any, Any] = field(default_factory=dict)  # of the traces that end here
+    shortcut: Any = None  # past the ops of the function that starts here
 
 
 _LEAF = Entry(None, {}, [])
@@ -105,12 +106,20 @@ def _filled_in(name: str, compute: Callable[[Tape, int], Any]) -> Any:
     return property(get, slot.__set__, slot.__delete__)
 
 
-class Deferred(Value):
-    __slots__ = ("_place", "_tape", "dtype", "shape")
+def _inputs(node: Deferred) -> Any:
+    if node._jump is not None:
+        node._jump.make_inner_nodes()
+    return Value.inputs.__get__(node)  # type: ignore[misc, attr-defined]
 
+
+class Deferred(Value):
+    __slots__ = ("_jump", "_place", "_tape", "dtype", "shape")
+
+    _jump: Any  # set if it came by a shortcut, and so has no inputs yet
     _place: int
     _tape: Tape
 
+    inputs = property(_inputs, Value.inputs.__set__)  # type: ignore[misc, attr-defined]
     raw = _filled_in("raw", Tape.number)
     saved = _filled_in("saved", lambda tape, place: tape.saved(tape.entries[place]))
     raw_grad = _filled_in("raw_grad", Tape.gradient)
@@ -123,6 +132,19 @@ class Deferred(Value):
     def __reduce__(self) -> tuple[Any, ...]:
         make, _, state = super().__reduce__()
         return make, (Value,), state
+
+
+def deferred(
+    tape: Tape, place: int, requires_grad: bool, serial: int, call: Any, site: Any
+) -> Deferred:
+    """As `Node._record`, but the inputs, the numbers and the gradient are left out."""
+    node, entry = object.__new__(Deferred), tape.entries[place]
+    node.op, node.params = entry.op, entry.params
+    node.shape, node.dtype = entry.shape, entry.dtype  # type: ignore[misc]
+    node.requires_grad, node.serial, node.notes = requires_grad, serial, None
+    node.call, (node._code, node._offset) = call, site
+    node._tape, node._place, node._jump = tape, place, None
+    return node
 
 
 class Outdated(Value):

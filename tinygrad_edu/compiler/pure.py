@@ -152,6 +152,9 @@ class _Run:
             return op(*now, **params)  # type: ignore[no-any-return]
         return None
 
+    def run(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+        return function(*args)
+
     def assign(self, leaf: Value, source: Value) -> bool:
         if leaf.requires_grad:
             self.on_read(leaf, "an edit in place")

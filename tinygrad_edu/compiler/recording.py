@@ -15,10 +15,9 @@ from ..engine.numpy_api.dispatch import blank_like
 from ..engine.op import Op
 from ..engine.source import SourceLine, locate, user_frame
 from ..engine.value import Value, as_value
-from .deferred import Deferred, Entry, Outdated, Tape, as_leaf_again
+from .deferred import Deferred, Entry, Outdated, Tape, as_leaf_again, deferred
+from .shortcuts import Jump, Loop, Shortcut
 from .trace import MAX_NODES, MAX_TRACES, computed_before
-
-_new = object.__new__
 
 
 class Traces:
@@ -81,17 +80,37 @@ class Recording:
         else:
             entry, out = self._branch(op, args, params, key, site)
 
-        # As in `Node._record`, but the numbers and the gradient are left out.
-        node = _new(Deferred)
-        node.op, node.inputs, node.params = op, tuple(args), params
-        node.requires_grad, node.serial, node.notes = requires_grad, next_serial(), None
-        node.call, (node._code, node._offset) = mode.call, site
-        node.shape, node.dtype = entry.shape, entry.dtype  # type: ignore[misc]
-        node._tape, node._place = tape, len(self.nodes)
-        self.entry = tape.entries[node._place] = entry
+        place = len(self.nodes)
+        self.entry = tape.entries[place] = entry
+        node = deferred(tape, place, requires_grad, next_serial(), mode.call, site)
+        node.inputs = tuple(args)
         self.nodes.append(node)
         self.numbers.append(out)
         return node
+
+    def run(self, function: Loop, args: Sequence[Any]) -> tuple[Value, ...]:
+        """`function(*args)`, by its shortcut if it has run from here on such arguments before."""
+        inputs = list(map(_as_input, args))
+        key = [(self.meet(x), x.requires_grad) for x in inputs]
+        known = (x for x in self.entry.followers if x.op is function and x.key == key)
+        start = self.entry = next(known, None) or self._add(Entry(function, {}, key))
+        if start.shortcut is not None:
+            return self._jump(Jump(start.shortcut, self.tape, function, inputs))
+        first = len(self.nodes)
+        results = function(*inputs)
+        if all(map(self._is_ours, self.nodes[first:])):  # so it took in no other numbers
+            start.shortcut = Shortcut(self.nodes[first:], results)
+        return results
+
+    def _jump(self, jump: Jump) -> tuple[Value, ...]:
+        shortcut = jump.shortcut
+        self.entry = shortcut.end
+        self.tape.entries.update(shortcut.entries)
+        self.numbers += [None] * len(shortcut.entries)
+        self.nodes += shortcut.stand_ins.values()
+        for place in shortcut.results:
+            self.nodes[place] = jump.result(place)
+        return tuple(self.nodes[place] for place in shortcut.results)
 
     def assign(self, leaf: Value, source: Value) -> bool:
         """Whether the assignment can wait. It cannot if the user holds the leaf's array."""
@@ -155,10 +174,13 @@ class Recording:
         entry.shape, entry.dtype = shape_of(out), np.result_type(out)
         if op.picks_elements and any(x.op is op and x.key == key for x in self.entry.followers):
             self.traces.moving_indices.add(locate(*site))
+        return self._add(entry), out
+
+    def _add(self, entry: Entry) -> Entry:
         if not self.traces.is_full:
             self.entry.followers.append(entry)
             self.traces.n_entries += 1
-        return entry, out
+        return entry
 
 
 def drawn(op: Op, args: Sequence[Any], params: Params) -> Value:

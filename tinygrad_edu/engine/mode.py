@@ -23,6 +23,9 @@ class Deferrer(Protocol):
     def apply(self, op: Any, args: Any, params: Any) -> Any:
         """The op's result, or None to have it run as usual."""
 
+    def run(self, function: Any, args: Any) -> Any:
+        """The result of a function whose ops depend only on the shapes of these Values."""
+
     def assign(self, leaf: Any, source: Any) -> bool:
         """Whether it will see to the assignment itself."""
 

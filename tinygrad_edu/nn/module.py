@@ -23,6 +23,8 @@ from .state import StateDict, set_state, state_of
 
 ALL_IN_EVAL_MODE = ContextVar("all_in_eval_mode", default=False)  # while a model is being scored
 
+Values = tuple[Value, ...]
+
 
 class Parameters(list[Value]):
     """The Values to train. An optimiser takes the `frozen` ones too, in case they are unfrozen."""
@@ -211,6 +213,22 @@ def set_training(model: Any, mode: bool) -> None:
     for *_, part in places(getattr(model, "__self__", model)):
         if hasattr(type(part), "parameters") and hasattr(part, "training"):
             part.training = mode
+
+
+def same_ops_for_same_shapes(function: Callable[..., Values]) -> Callable[..., Values]:
+    """Declares that a function of Values looks at nothing but their shapes, and has no effects.
+
+    A compiled step then need not run it again to see what it does.
+    """
+
+    @wraps(function)
+    def run(*args: Value) -> Values:
+        mode = current_mode()
+        if mode.defer is None or mode.site is None or not mode.recording:
+            return function(*args)
+        return mode.defer.run(function, args)  # type: ignore[no-any-return]
+
+    return run
 
 
 def time_step(t: int) -> AbstractContextManager[None]:

@@ -12,7 +12,7 @@ from ..support.arguments import whole_size
 from .activations import Init, Seed, starting_weights
 from .inputs import as_floats, as_sequences, wrong_shape
 from .layers import float_dtype, parameter
-from .module import Module, time_step
+from .module import Module, Values, same_ops_for_same_shapes, time_step
 
 
 class _Recurrent(Module):
@@ -60,11 +60,17 @@ class RNN(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
 
     def forward(self, x: Any, state: Any = None) -> tuple[Value, Value]:
         from_inputs = self._from_inputs(x)
-        steps, n, _ = from_inputs.shape
-        h, outputs = self._state(state, n), []
-        for t in range(steps):
+        h = self._state(state, n=from_inputs.shape[1])
+        outputs, h = self._loop(from_inputs, self.weight_hh, h)
+        return outputs, h
+
+    @staticmethod
+    @same_ops_for_same_shapes
+    def _loop(from_inputs: Value, weight_hh: Value, h: Value) -> Values:
+        outputs = []
+        for t in range(len(from_inputs)):
             with time_step(t):
-                h = (from_inputs[t] + ops.linear(h, self.weight_hh)).tanh()
+                h = (from_inputs[t] + ops.linear(h, weight_hh)).tanh()
             outputs.append(h)
         return ops.stack(*outputs, axis=1), h
 
@@ -82,14 +88,19 @@ class LSTM(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
         if state is not None and not (isinstance(state, tuple | list) and len(state) == 2):
             raise ValueError("an LSTM's state is the pair (h, c) that it returned")
         from_inputs = self._from_inputs(x)
-        steps, n, _ = from_inputs.shape
-        h, c = (self._state(part, n) for part in state or (None, None))
-        size, outputs = self.n_hidden, []
-        for t in range(steps):
+        h, c = (self._state(part, n=from_inputs.shape[1]) for part in state or (None, None))
+        outputs, h, c = self._loop(from_inputs, self.weight_hh, h, c)
+        return outputs, (h, c)
+
+    @staticmethod
+    @same_ops_for_same_shapes
+    def _loop(from_inputs: Value, weight_hh: Value, h: Value, c: Value) -> Values:
+        size, outputs = h.shape[1], []
+        for t in range(len(from_inputs)):
             with time_step(t):
-                z = from_inputs[t] + ops.linear(h, self.weight_hh)
+                z = from_inputs[t] + ops.linear(h, weight_hh)
                 i, f, g, o = (z[:, k * size : (k + 1) * size] for k in range(4))
                 c = f.sigmoid() * c + i.sigmoid() * g.tanh()
                 h = o.sigmoid() * c.tanh()
             outputs.append(h)
-        return ops.stack(*outputs, axis=1), (h, c)
+        return ops.stack(*outputs, axis=1), h, c
