@@ -3,7 +3,7 @@ import { delimiter, join } from "node:path";
 import { defineConfig } from "@playwright/test";
 import { PYTHON } from "./tests/library.ts";
 
-const PORT = 4179;
+const PATIENCE = 90_000; // ms; Python's start can be slow on a busy machine
 
 const chromiumOnPath = (process.env.PATH ?? "")
   .split(delimiter)
@@ -20,18 +20,20 @@ export default defineConfig({
   ],
   workers: 1,
   timeout: 300_000,
-  expect: { timeout: 60_000 }, // Python's start can be slow on a busy machine
+  expect: { timeout: PATIENCE },
   forbidOnly: true,
   reporter: "list",
   use: {
     // The plainest of file servers, with the site under a sub-path.
-    baseURL: `http://127.0.0.1:${PORT}/dist/`,
+    baseURL: `http://127.0.0.1:${process.env.PLAYGROUND_PORT}/dist/`,
+    actionTimeout: PATIENCE,
     viewport: { width: 1280, height: 720 },
     launchOptions: { executablePath: chromiumOnPath, args: ["--disable-gpu"] },
   },
   webServer: {
-    command: `"${PYTHON}" -m http.server ${PORT} --bind 127.0.0.1`,
-    url: `http://127.0.0.1:${PORT}/dist/`,
+    command: `"${PYTHON}" -u -m http.server 0 --bind 127.0.0.1`,
+    // The server takes any free port, and Playwright puts the named group into the environment.
+    wait: { stdout: /port (?<playground_port>\d+)/ },
     stderr: "ignore",
   },
 });

@@ -8,8 +8,9 @@ export function short(x: number, digits = 4): string {
 }
 
 export function percent(share: number): string {
+  const isPart = share > 0 && share < 1; // 0% means none, and 100% means every one
   const whole = Math.round(100 * share);
-  return `${share < 1 ? Math.min(whole, 99) : whole}%`; // 100% means every one
+  return `${isPart ? clamp(whole, 1, 99) : whole}%`;
 }
 
 export function clamp(x: number, low: number, high: number): number {

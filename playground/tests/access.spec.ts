@@ -35,6 +35,14 @@ test("both views fit a projector and a phone, in the dark too", async ({ site, p
   await expect(page.locator(".card").first()).toHaveCSS("background-color", "rgb(255, 255, 255)");
 });
 
+test("the graph runs downwards once the screen is narrow", async ({ site, page }) => {
+  await site.openBackprop();
+  await page.setViewportSize({ width: 360, height: 740 });
+  const box = (title: RegExp) => site.frame("Graph").getByText(title).boundingBox();
+  const drop = async () => ((await box(/^y\s=/))?.y ?? 0) - ((await box(/^w$/))?.y ?? 0);
+  await expect.poll(drop).toBeGreaterThan(150);
+});
+
 test("both views work by keyboard alone", async ({ site, page }) => {
   await site.openBackprop();
   await tabTo(site, /^Drag w$/);

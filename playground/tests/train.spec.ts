@@ -186,7 +186,7 @@ test("a CSV file trains, survives a reload, and stays out of links", async ({
   const name = `<img src=x onerror=alert(1)>'"`;
   const rows = Array.from(
     { length: 60 },
-    (_, i) => `${i};${i % 7},5;${i % 5};${100 * i};${"abc"[i % 3]}`,
+    (_, i) => `${i};${i % 7},5;${i % 5};${100 * (i % 11)};${"abc"[i % 3]}`,
   );
   await site.openTrain();
   await site.button("CSV").click();
@@ -194,6 +194,7 @@ test("a CSV file trains, survives a reload, and stays out of links", async ({
   await expect(page.locator(".legend li")).toHaveText([/a/, /b/, /c/, /test/]);
   await expect(page.getByRole("checkbox", { name: "id", exact: true })).not.toBeChecked();
   await expect(page.getByRole("checkbox", { name })).toBeChecked();
+  await expect(page.getByRole("status")).toContainText("('id'), which counts the rows");
   await site.button("Done").click();
   await site.choose("Up", "2");
   await site.playPast(3);

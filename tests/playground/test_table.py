@@ -41,7 +41,15 @@ def test_the_script_holds_what_the_library_reads(name, tmp_path, monkeypatch):
     for found, part in zip((made["train"], made["test"]), wanted, strict=True):
         np.testing.assert_allclose(found.X, part.X, rtol=1e-14)
         np.testing.assert_allclose(found.y, part.y, rtol=1e-14)
-        assert (found.classes, found.columns) == (part.classes, part.columns)
+        assert found.classes == part.classes
+        by_place = ("column 2", "column 3=green", "column 3=red")
+        assert found.columns == (by_place if name == "no header" else part.columns)
+
+
+def test_a_column_that_starts_unticked_has_its_reason():
+    reason = "Left out column 1 ('id'), which counts the rows. Tick it to keep it."
+    assert reason in table.dataset(**read(CLEAN))[1]
+    assert table.dataset(**read(CLEAN, inputs=[0, 1]))[1] == []
 
 
 def test_the_visitor_can_overrule_every_choice():

@@ -6,6 +6,7 @@ import copy
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +28,7 @@ _PREVIEW_ROWS = 6
 _IN_PAGE_TERMS = {
     r"pass --ignore \S+$": "untick the column",
     r"with --decimal .*$": "under “Columns”",
+    r" \(--keep .* keeps it\)$": ". Tick it to keep it",
     r", or as \.xlsx$": "",
     r"(, or|\. If it is a class,) pass --task .*$": "",
 }
@@ -67,7 +69,7 @@ def describe(
     """The top of the table, and the library's choices for the visitor to confirm or change."""
     with _reading(text, header, decimal) as table:
         _refuse([problem for problem in table.problems if not problem.options])
-        target, inputs = _first_choices(table, target)
+        target, inputs, _ = _first_choices(table, target)
     names = table.names or [""] * table.width
     return {
         "columns": [name or f"column {j + 1}" for j, name in enumerate(names)],
@@ -96,27 +98,39 @@ def dataset(
                 )
         task = "classification" if classify else "regression"
         is_overruled = task != task_for(table.columns[target])[0]
-        unasked = _first_choices(table, target)[1]
+        _, unasked, reasons = _first_choices(table, target)
         kept = [j + 1 for j in inputs if j not in unasked]  # such as an id, ticked on purpose
         ignored = [j + 1 for j in range(table.width) if j != target and j not in inputs]
         data = training_rows(table, target + 1, ignored, kept, task if is_overruled else None)
         _refuse(table.problems)
     _check_size(data)
     told = [x for x in data.remarks if not (x.endswith(", as asked") or x.startswith("chose "))]
-    return data, [_sentence(remark) for remark in told]
+    unticked = tuple(f"left out {table.title(number - 1)}, " for number in ignored)
+    told = [x for x in reasons if x.startswith(unticked)] + told
+    return data if header else _named_by_place(data), [_sentence(remark) for remark in told]
 
 
-def _first_choices(table: TableWithoutPandas, target: int | None) -> tuple[int, list[int]]:
-    """The target and the inputs as the library would choose them. It may find no inputs."""
+def _named_by_place(data: Dataset) -> Dataset:
+    """Without a header, the plot calls the columns what the preview calls them."""
+    places = [j + 1 for j, role in enumerate(data.roles) if role == "input"]
+    fields = [x._replace(name=f"column {j}") for j, x in zip(places, data.fields, strict=True)]
+    columns = tuple(name for field in fields for name in field.inputs)
+    return replace(data, columns=columns, target=f"column {data.roles.index('target') + 1}")
+
+
+def _first_choices(
+    table: TableWithoutPandas, target: int | None
+) -> tuple[int, list[int], list[str]]:
+    """The target and the inputs as the library would choose them, and why. It may find none."""
     table = _unasked(table)
     try:
         roles = training_rows(table, None if target is None else target + 1, (), (), None).roles
     except ValueError:  # `dataset` names the fault, if the visitor's choices keep it
-        return table.width - 1 if target is None else target, []
+        return table.width - 1 if target is None else target, [], []
     # A column with a typo counts too, so that the visitor is told of it.
     faulty = {table.find(x.options[1])[0] for x in table.problems if x.options[:1] == ("--ignore",)}
     inputs = [j for j, role in enumerate(roles) if role == "input" or j in faulty]
-    return roles.index("target"), inputs
+    return roles.index("target"), inputs, table.remarks
 
 
 def _check_size(data: Dataset) -> None:

@@ -44,6 +44,8 @@ export interface Check {
 const SLOW = 400; // ms, after which a request counts as busy and Stop comes alive
 const TYPING_PAUSE = 250; // ms
 
+const narrowScreen = matchMedia("(width < 700px)");
+
 export const python = new Python();
 export const isBusy = signal(false);
 export const problem = signal<Problem | null>(null);
@@ -90,7 +92,9 @@ export function watch(): () => void {
     }),
     pane.subscribe(() => request("pane")),
   ];
+  narrowScreen.onchange = () => isStale.value || request("run"); // as when a phone is turned
   return () => {
+    narrowScreen.onchange = null;
     for (const stopWatching of stops) stopWatching();
   };
 }
@@ -199,7 +203,7 @@ async function ask<Result>(name: string, more: object = {}): Promise<Result | nu
 }
 
 function layout() {
-  return { direction: innerWidth < 700 ? "down" : null };
+  return { direction: narrowScreen.matches ? "down" : null };
 }
 
 async function runDraft() {

@@ -90,6 +90,7 @@ export function Plot() {
         onKeyDown={onKey}
         onBlur={() => (cursor.value = null)}
       />
+      {isDrawn && !run && <p class="hint">Choose a colour, and click or drag on the plot.</p>}
       {run && run.scene.inputs.length > 2 && <Slice run={run} />}
     </>
   );

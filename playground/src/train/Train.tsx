@@ -45,13 +45,11 @@ function Diagnosis() {
       aria-live={session.isPlaying.value ? "off" : "polite"}
     >
       <h2>Diagnosis</h2>
-      <div>
-        {findings.map(({ kind, cause, remedy }, i) => (
-          <p key={i}>
-            {kind && <b>{kind}</b>} {cause} <i>{remedy}</i>
-          </p>
-        ))}
-      </div>
+      {findings.map(({ kind, cause, remedy }, i) => (
+        <p key={i}>
+          {kind && <b>{kind}</b>} {cause} <i>{remedy}</i>
+        </p>
+      ))}
     </section>
   );
 }

@@ -15,6 +15,7 @@ export interface Edge {
 }
 
 const LARGEST_UNIT = 38; // pixels
+const NAME_ROOM = 0.25; // of a column, by which a file's inputs and outputs make way for their names
 
 /** The square of each unit, column by column. */
 export function layOut(run: Run, width: number, height: number): painting.Box[][] {
@@ -23,7 +24,8 @@ export function layOut(run: Run, width: number, height: number): painting.Box[][
   return columns.map((units, column) => {
     const pitch = Math.min((height - 4) / units.length, 1.5 * LARGEST_UNIT);
     const size = Math.min(LARGEST_UNIT, 0.86 * pitch, 0.42 * columnWidth);
-    const middle = column === 0 && run.settings.data === "file" ? 0.8 : 0.5; // room for names
+    const inwards = +(column === 0) - +(column === columns.length - 1);
+    const middle = 0.5 + (run.settings.data === "file" ? NAME_ROOM * inwards : 0);
     return units.map((_, row) => ({
       x: (column + middle) * columnWidth - size / 2,
       y: height / 2 + (row - (units.length - 1) / 2) * pitch - size / 2,
@@ -139,23 +141,26 @@ function paintUnit(
 
 function paintNames(pen: painting.Pen, boxes: painting.Box[][], run: Run, palette: Palette) {
   const [inputs, outputs] = [boxes[0], boxes[boxes.length - 1]];
-  const room = inputs[0].x - 8;
   pen.font = painting.font(12);
   pen.fillStyle = palette.ink;
   pen.textBaseline = "middle";
-  const write = (name: string, box: painting.Box, x: number) => {
+  const write = (name: string, box: painting.Box, x: number, room: number) => {
     const letters = Array.from(name);
     const shortened = (n: number) =>
       `${letters.slice(0, n).join("")}…${letters.slice(-n).join("")}`;
     let text = name;
     for (let n = 12; n > 0 && pen.measureText(text).width > room; n--) text = shortened(n);
-    if (box.height >= 10) pen.fillText(text, x, box.y + box.height / 2);
+    if (box.height >= 10) pen.fillText(text, x, box.y + box.height / 2, room);
   };
   pen.textAlign = "right";
-  for (const [row, box] of inputs.entries()) write(run.scene.inputs[row], box, box.x - 6);
+  for (const [row, box] of inputs.entries())
+    write(run.scene.inputs[row], box, box.x - 6, box.x - 8);
   pen.textAlign = "left";
   const names = outputNames(run);
-  for (const [row, box] of outputs.entries()) write(names[row], box, box.x + box.width + 6);
+  for (const [row, box] of outputs.entries()) {
+    const x = box.x + box.width + 6;
+    write(names[row], box, x, pen.canvas.clientWidth - x - 2);
+  }
 }
 
 function edgesOf(boxes: painting.Box[][]): Edge[] {
