@@ -44,12 +44,12 @@ def snapshot(data: Data) -> Data:
     return freeze(data.copy()) if is_writable(data) else data
 
 
-def save_inputs(inputs: Sequence[Any], as_floats: bool) -> tuple[Data, ...]:
+def save_inputs(op: Any, inputs: Sequence[Any]) -> tuple[Data, ...]:
     """A snapshot of each input. The gradient belongs to the numbers that the op saw.
 
-    With `as_floats`, arithmetic on masks or indices alone is done in floats: True + True is 2.
+    If the op `needs_floats`, masks or indices alone are saved as floats: True + True is 2.
     """
-    saved = []
+    saved, as_floats = [], op.needs_floats
     for x in inputs:
         data = x.raw
         if type(data) is float:
@@ -67,8 +67,10 @@ def shape_of(x: Data) -> tuple[int, ...]:
 
 def holds_nan(x: Data) -> bool:
     """A quick look: the sum of the squares is nan only if an element is."""
-    flat = x.ravel("K") if type(x) is ndarray else x  # in memory's order, which needs no copy
-    return math.isnan(np.vdot(flat, flat))
+    if type(x) is not ndarray:
+        return math.isnan(np.vdot(x, x))
+    flat = x.ravel("K")  # in memory's order, which needs no copy
+    return math.isnan(flat.dot(flat))
 
 
 def raised_to(x: Data, y: Data) -> Data:

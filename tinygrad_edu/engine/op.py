@@ -38,9 +38,7 @@ class Op(Declaration):
                 return arg._apply(self, args, params)
         return self.forward(*args, **params)
 
-    def save(self, inputs: Sequence[Any]) -> tuple[Data, ...]:
-        """The numbers of these Values, kept for the rules."""
-        return save_inputs(inputs, self.needs_floats)
+    save = save_inputs  # op.save(inputs) gives the numbers of these Values, kept for the rules
 
     def run_forward(self, numbers: Sequence[Data], params: Params) -> Data:
         try:
