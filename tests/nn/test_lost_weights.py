@@ -261,3 +261,90 @@ def test_or_refused_if_the_optimiser_cannot_know_it():
     optimizer = nn.SGD(list(model.parameters()))
     with pytest.raises(ValueError, match=r"layers\.0\.weight was unfrozen"):
         by_fit(model, optimizer, on_epoch=lambda history: setattr(weight, "requires_grad", True))
+
+
+@dataclass(slots=True)
+class Slotted:
+    w: Value
+
+
+def out_of_reach(where):
+    """A model with a bias of its own, and a weight that `parameters()` cannot find."""
+    w, layer = ones(3), nn.Perceptron(3, "identity")
+    if where == "class attribute":
+        model = holding(lambda self, x: x @ self.w + self.b, b=Value(0.0))
+        type(model).w = w
+        return model
+    hidden, term = {
+        "closure": (None, lambda _, x: layer(x)),
+        "method": (layer.forward, lambda forward, x: forward(x)),
+        "slots": (Slotted(w), lambda slotted, x: x @ slotted.w),
+        "set": ({w}, lambda weights, x: x @ next(iter(weights))),
+        "namespace": (SimpleNamespace(layer=layer), lambda parts, x: parts.layer(x)),
+    }[where]
+    return holding(lambda self, x: term(self.hidden, x) + self.b, hidden=hidden, b=Value(0.0))
+
+
+def without_optimizer(model):
+    for _ in range(3):
+        model.zero_grad()
+        nn.mse(model(X), y).backward()
+        for p in model.parameters():
+            p.data -= 0.05 * p.grad
+
+
+def saved_after_a_call(model):
+    model(X)
+    model.state_dict()
+
+
+@pytest.mark.parametrize("use", [by_hand, without_optimizer, by_jit, by_fit, saved_after_a_call])
+@pytest.mark.parametrize(
+    "where", ["class attribute", "closure", "method", "slots", "set", "namespace"]
+)
+def test_a_weight_that_the_model_does_not_hold_is_refused(where, use):
+    with pytest.raises(ValueError, match=r"not among its parameters.*test_lost_weights.py"):
+        use(out_of_reach(where))
+
+
+def test_a_weight_from_outside_may_be_an_argument_or_frozen_or_trained():
+    prompt, constant, shared = ones(3), Value(np.ones(3), requires_grad=False), ones(3)
+    model = holding(lambda self, x, p: (x + p) * constant @ self.w, w=ones(3))
+    optimizer = nn.SGD(model)
+    for _ in range(3):
+        nn.mse(model(X, p=prompt), y).backward()
+        optimizer.step()
+    assert list(model.state_dict()) == ["w"]
+
+    model = holding(lambda self, x: x * shared @ self.w, w=ones(3))
+    by_hand(model, nn.SGD([*model.parameters(), shared]))
+    assert np.all(shared.data != 1)
+    with pytest.raises(ValueError, match="not among its parameters"):
+        model.state_dict()
+    model.shared = shared
+    assert list(model.state_dict()) == ["w", "shared"]
+
+
+def test_items_of_a_weight_are_assigned_under_no_grad():
+    layer = nn.Layer(2, 3, weights=np.ones((3, 2)))
+    weight, before = layer.weight, layer([1, 1]).sum()
+    with tg.no_grad():
+        layer.weight[0] = 0
+        layer.weight[1] *= 2
+        layer.weight[layer.weight == 1] = Value(5.0)
+        with pytest.raises(TypeError, match="cannot be assigned into"):
+            before[...] = 0
+    assert layer.weight is weight
+    assert weight.data.tolist() == [[0, 0], [2, 2], [5, 5]]
+    before.backward()
+    assert np.allclose(weight.grad, 1 - np.tanh(2) ** 2)  # the graph keeps the numbers that it saw
+
+
+def test_a_starting_state_that_forward_replaces_was_held_by_the_model():
+    def forward(self, x):
+        self.h = (x @ self.w + self.h).tanh()
+        return self.h
+
+    model = holding(forward, w=ones(3), h=Value(0.0))
+    model(X)
+    assert list(model.state_dict()) == ["w", "h"]

@@ -116,6 +116,7 @@ def test_columns_are_matched_by_name(train, tmp_path):
         assert accuracy(one, SWAPPED, y) == accuracy(one, X, y) != accuracy(one, X[:, ::-1], y)
         np.testing.assert_array_equal(predict(one, SWAPPED), one(X).data)
         np.testing.assert_array_equal(one(SWAPPED).data, one(X).data)
+        np.testing.assert_array_equal(one.forward(SWAPPED).data, one(X).data)
         np.testing.assert_array_equal(one(SWAPPED.iloc[3]).data, one(X[3]).data)
         with pytest.raises(ValueError, match=r"only one of them has 'b', 'c'.*to_numpy"):
             predict(one, TABLE.rename(columns={"b": "c"}))

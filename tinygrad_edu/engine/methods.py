@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from typing import Any, NoReturn, Protocol, Self, cast
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from . import functions, numpy_api, ops
 from .arrays import Data
 from .copying import Copyable
 from .habits import HINTS, Habits
-from .no_grad import augmented
+from .no_grad import augmented, set_items
 from .node import N, Node
 from .numpy_api import FUNCTIONS, shapes
 from .ops.layout import pick
@@ -170,11 +170,8 @@ class Methods(Storage, Copyable, Habits):
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in _FOR_TOOLS]
 
-    def __setitem__(self, key: Any, new: Any) -> NoReturn:
-        raise TypeError(
-            "a Value cannot be assigned into. Build a new one with np.where(mask, new, old), "
-            "np.concatenate or np.stack; to edit a leaf's numbers, write v.data[i] = ..."
-        )
+    def __setitem__(self, key: Any, new: Any) -> None:
+        set_items(self, key, new)
 
     def __len__(self) -> int:
         if not self.shape:

@@ -8,12 +8,13 @@ from functools import wraps
 from types import CodeType
 from typing import Any, ParamSpec, TypeVar
 
+from ..support import trees
 from .arrays import shape_of
 from .mode import current_mode, switched
 from .node import N, next_serial
 from .op import Op
 from .provenance import is_declared
-from .storage import assign
+from .storage import Storage, assign
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,7 +23,7 @@ R = TypeVar("R")
 class no_grad:
     """Compute without recording a graph, in a `with` block or as a decorator.
 
-    There, `p -= lr * p.grad` and its kin change the leaf `p` itself.
+    There, `p -= lr * p.grad`, `p[0] = 0` and their kin change the leaf `p` itself.
     """
 
     def __enter__(self) -> None:
@@ -43,6 +44,17 @@ class no_grad:
 
 def _block_in(code: CodeType | None) -> Any:
     return switched(recording=False, no_grad_block=(code, next_serial()))
+
+
+def set_items(target: Storage, key: Any, new: Any) -> None:
+    """`target[key] = new`, which a graph cannot record."""
+    if current_mode().recording or not is_declared(target):
+        raise TypeError(
+            "a Value cannot be assigned into. Build a new one with np.where(mask, new, old), "
+            "np.concatenate or np.stack; to edit a leaf's numbers, write v.data[i] = ..."
+        )
+    key = trees.map_leaves(lambda _, x: x.data if isinstance(x, Storage) else x, key)
+    target.data[key] = new.data if isinstance(new, Storage) else new
 
 
 def augmented(target: N, op: Op, other: Any) -> N:

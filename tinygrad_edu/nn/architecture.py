@@ -22,6 +22,7 @@ from .state import StateDict, copy_of
 
 Architecture: TypeAlias = dict[str, dict[str, Any]]
 
+_NOT_SAVED = ("training", "_made_in_forward", "_strays")
 _CONTAINERS = {"list": list, "tuple": tuple, "dict": dict, "deque": lambda x: deque(x[1:], x[0])}
 
 
@@ -59,7 +60,7 @@ def describe(model: Module, tensors: StateDict) -> Architecture:
         cls = type(thing)
         lists = (vars(c).get("declaration") for c in cls.__mro__ if issubclass(c, Module))
         names = next((d.settings for d in lists if d and d.settings is not None), ())
-        others = [k for k in vars(thing) if k not in (*names, "training", "_made_in_forward")]
+        others = [name for name in vars(thing) if name not in (*names, *_NOT_SAVED)]
         return {
             "class": cls.__name__,
             "from": "tinygrad_edu" if _is_ours(cls) else cls.__module__,

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import wraps
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -101,3 +104,22 @@ def first_in_order(args: Any, kwargs: dict[str, Any], names: list[str]) -> tuple
     if args:
         return (in_order(args[0], names), *args[1:]), kwargs
     return args, kwargs | {key: in_order(kwargs[key], names) for key in list(kwargs)[:1]}
+
+
+class ByColumnName:
+    """Stands for a module's `forward`, so that `model.forward(frame)` too goes by name."""
+
+    def __init__(self, forward: Callable[..., Any]) -> None:
+        self.forward = forward
+
+    def __get__(self, module: Any, owner: type | None = None) -> Any:
+        forward = self.forward.__get__(module, owner)
+        if module is None or not (names := module._fitted.columns):
+            return forward
+
+        @wraps(self.forward)
+        def by_name(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            args, kwargs = first_in_order(args, kwargs, names)
+            return forward(*args, **kwargs)
+
+        return MethodType(by_name, module)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+import numpy as np
+
+from ..engine.arrays import snapshot
 from ..engine.graph import nodes_of
 from ..engine.mode import ModuleCall, current_mode
 from ..engine.provenance import is_declared
@@ -50,6 +53,46 @@ class WeightPlaces:
             is_there = key in (holder if isinstance(holder, dict) else range(len(holder)))
             if is_there and holder[key] is not old and _is_computed_weight(holder[key]):
                 raise computed_weight(f"{self._owner}.{path}", holder[key])
+
+
+class Strays:
+    """The weights that a model's forward pass used, but neither holds nor was given.
+
+    Such a one may be a global, a class attribute, or part of a layer that only a closure keeps.
+    The pass began at the serial number `since`, with the `known` Values in its reach.
+    """
+
+    def __init__(self, model: Module, known: set[Value], output: Any, since: int) -> None:
+        behind = nodes_of(*values_in(output), since=since)
+        strays = [x for x in behind if x.serial < since and is_weight(x) and x not in known]
+        # These are private, so that the model is not seen to hold them.
+        self._strays = {x: snapshot(x.raw) for x in strays}
+        self._own = {p: snapshot(p.raw) for p in model.parameters()} if strays else {}
+
+    def check_training(self, model: Module) -> None:
+        """Refuse one that gets a gradient, and stays as it was while the model's weights move."""
+        for x, before in self._strays.items():
+            has_optimizer = any(x in optimizer.state for optimizer in OPTIMIZERS)
+            is_left_behind = x.has_grad and not has_optimizer and np.array_equal(x.raw, before)
+            if is_left_behind and any(np.any(p.raw != old) for p, old in self._own.items()):
+                self.check_saving(model)
+
+    def check_saving(self, model: Module) -> None:
+        for x in self._strays:
+            if x.requires_grad and x not in values_in(model):
+                raise stray_weight(x)
+
+
+def values_in(thing: Any) -> set[Value]:
+    return {part for part in _parts(thing) if isinstance(part, Value)}
+
+
+def stray_weight(x: Value) -> ValueError:
+    return ValueError(
+        "the model uses a weight that is not among its parameters, so it would be neither trained "
+        f"nor saved with them. It was made at {x.line}. Make it once, and keep that very Value, or "
+        f"its layer, in an attribute or a list of the model. {NOT_A_WEIGHT}"
+    )
 
 
 def _is_computed_weight(v: Any) -> bool:

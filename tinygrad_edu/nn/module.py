@@ -7,17 +7,19 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import wraps
+from types import FunctionType
 from typing import Any, Self
 
 from ..engine.arrays import Data
 from ..engine.mode import MODE, Mode, ModuleCall, current_mode, switched
+from ..engine.node import next_serial
 from ..engine.provenance import is_declared
 from ..engine.source import user_frame
 from ..engine.value import Value
 from ..support.text import counted
 from . import lost_weights
 from .declarations import DECLARED_CLASSES, Declaration, Kind
-from .fitted import Fitted, first_in_order, note_receiver
+from .fitted import ByColumnName, Fitted, first_in_order, note_receiver
 from .members import Place, is_array, places
 from .state import StateDict, set_state, state_of
 
@@ -39,6 +41,7 @@ class Module:
     _fitted = Fitted()
     _made_in_forward = False
     _weight_places: lost_weights.WeightPlaces | None = None
+    _strays: lost_weights.Strays | None = None  # known after its first forward pass with a graph
 
     def __init_subclass__(
         cls,
@@ -57,6 +60,8 @@ class Module:
             DECLARED_CLASSES[cls.__module__, cls.__name__] = cls
         for name in {"__init__", "__post_init__"} & vars(cls).keys():
             setattr(cls, name, _checking_weights(vars(cls)[name]))
+        if isinstance(forward := vars(cls).get("forward"), FunctionType):
+            cls.forward = ByColumnName(forward)  # type: ignore[method-assign, assignment]
 
     @classmethod
     def from_settings(cls, **settings: Any) -> Self:
@@ -109,11 +114,23 @@ class Module:
             site = frame.f_code, frame.f_lasti
         call = ModuleCall(self, mode.call)  # every node made from here on remembers it
         inner = Mode(mode.recording, call, site, None, mode.on_read, mode.defer, mode.on_call)
+        is_from_user = mode.call is None and mode.on_call is None  # not from a module or a tool
+        if is_from_user and self._strays is not None:
+            self._strays.check_training(self)
         token = MODE.set(inner)
         try:
+            if is_from_user and self._strays is None and mode.recording:
+                return self._first_forward(args, kwargs)
             return self.forward(*args, **kwargs)
         finally:
             MODE.reset(token)
+
+    def _first_forward(self, args: Any, kwargs: Any) -> Any:
+        """The first graph shows whether the model uses weights that it does not hold."""
+        known, since = lost_weights.values_in([self, args, kwargs]), next_serial()
+        output = self.forward(*args, **kwargs)
+        vars(self)["_strays"] = lost_weights.Strays(self, known, output, since)
+        return output
 
     def _places(self) -> Iterator[Place]:
         return places(self)
@@ -177,6 +194,8 @@ class Module:
     def state_dict(self) -> StateDict:
         """A copy of the weights, and of the arrays and Values that are not trained, by path."""
         self.named_weights()  # refuses a weight that has been lost
+        if self._strays is not None:
+            self._strays.check_saving(self)
         return state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Data]) -> None:

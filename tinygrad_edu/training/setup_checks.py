@@ -14,7 +14,7 @@ from ..engine.backward import topological_order
 from ..engine.graph import nodes_of
 from ..engine.value import Value
 from ..nn.looking import looking_only
-from ..nn.lost_weights import NOT_A_WEIGHT
+from ..nn.lost_weights import stray_weight
 from ..nn.members import is_weight
 from ..nn.module import Module
 from ..structure.backward_pass import BackwardPass
@@ -39,11 +39,7 @@ def refuse_stray_weights(trainer: Trainer, output: Any, since: int) -> None:
             may_be_left_out = p in of_modules or not isinstance(trainer.owner, Module)
             is_stray = not (trainer.chose_weights and may_be_left_out)
         if is_stray:
-            raise ValueError(
-                "the model uses a weight that is not among its parameters, so it would be neither "
-                f"trained nor saved. It was made at {p.line}. Make it once, and "
-                f"keep that very Value in an attribute or a list of the model. {NOT_A_WEIGHT}"
-            )
+            raise stray_weight(p)
 
 
 @contextmanager
