@@ -185,6 +185,14 @@ def test_two_mistakes_give_two_findings(names):
     assert found(cls) == sorted(TYPOS[name][2] for name in names)
 
 
+def test_a_finding_calls_the_class_by_its_own_name():
+    cls = engine(MICRO, TYPOS["mul by itself"][:2])
+    cls.__name__ = "Number"
+    (finding,) = tg.check_engine(cls).findings
+    assert finding.expression == "a = Number(3.0); b = Number(2.0); y = a * b; y.backward()"
+    assert "needs Scalar(number)" in str(tg.check_engine(type("Scalar", (), {})))
+
+
 def test_a_finding_can_be_run_and_has_both_numbers():
     cls = engine(MICRO, TYPOS["mul by itself"][:2])
     report = tg.check_engine(cls)

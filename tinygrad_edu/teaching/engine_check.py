@@ -25,7 +25,7 @@ _POINTS = ((3.0, 2.0, 5.0, 4.0), (-1.5, 0.5, -0.7, 1.25), (0.4, -1.3, 1.7, -0.6)
 _DEPTH = 5000  # past Python's recursion limit, in a notebook too
 _MOST_EVENTS = 1_000_000  # calls and returns; more than this for a tiny graph is an endless loop
 _HINTS = {
-    "missing": "An engine needs Value(number), .data, .grad, .backward(), + and *.",
+    "missing": "An engine needs {}(number), .data, .grad, .backward(), + and *.",
     "raises": "Run the line above, then read y.data and each .grad, to see the traceback.",
     "forward": "The value is wrong, before any gradient is computed. Are the operands in order?",
     "initial": "A new node starts with a gradient of 0, to which the contributions are added.",
@@ -131,7 +131,8 @@ def check_engine(cls: type) -> EngineReport:
     check, report = _Check(cls), EngineReport()
     if absent := [x for x in ("__add__", "__mul__", "backward") if not hasattr(cls, x)]:
         problem = f"The class has no {' and no '.join(absent)}."
-        report.findings.append(Finding("missing", None, "", problem, _HINTS["missing"]))
+        hint = _HINTS["missing"].format(cls.__name__)
+        report.findings.append(Finding("missing", None, "", problem, hint))
     if absent in ([], ["backward"]) and check.whole_engine("forward", ["y = a"], backward=False):
         check.find_forms()
     ops = list(dict.fromkeys(form.op for form in check.forms))
@@ -288,6 +289,7 @@ class _Check:
         for kind, op, trial, calls in sorted(self.failures, key=lambda failure: len(failure[3])):
             causes = [broken[x] for x in broken if x in calls or (calls and x is None)]
             broken.setdefault(op, kind)
+            code = trial.code.replace("Value(", f"{self.cls.__name__}(")
             if "forward" in causes or (causes and kind != "forward"):
                 continue
             if trial.error:
@@ -295,13 +297,13 @@ class _Check:
                 theirs = [x for x in frames if x.filename not in (__file__, "<trial>")][-1:]
                 place = "".join(f", at {Path(x.filename).name}:{x.lineno}" for x in theirs)
                 problem = f"{type(trial.error).__name__}: {trial.error}{place}"
-                finding = Finding("raises", op, trial.code, problem, _HINTS["raises"])
+                finding = Finding("raises", op, code, problem, _HINTS["raises"])
                 found.setdefault(place or op, finding)  # errors from one line are one mistake
                 continue
             name, (got, expected) = next(iter(trial.wrong.items()))
             problem = f"{name} is {got:.6g}, and should be {expected:.6g}."
             hint = _HINTS[kind].format(_DERIVATIVES.get(op or ""))
-            finding = Finding(kind, op, trial.code, problem, hint, got, expected)
+            finding = Finding(kind, op, code, problem, hint, got, expected)
             # Writing = for += is one mistake, however many ops have it.
             found.setdefault(kind if kind == "overwrites" else (kind, op), finding)
         return list(found.values())
