@@ -9,6 +9,7 @@ import argparse
 import base64
 import io
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -32,8 +33,9 @@ METADATA = {
 
 
 def execute(notebook: NotebookNode) -> NotebookNode:
-    """Run every cell with this Python, in an empty folder, without progress bars."""
+    """Run every cell with this Python, beside a copy of the word list, without progress bars."""
     with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(FOLDER / "words.txt", folder)
         # With no folders to search, the only kernel is the one of the running interpreter.
         kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
         if os.name == "posix":  # a socket file in place of an open port
@@ -53,6 +55,7 @@ def tidy(notebook: NotebookNode) -> None:
         cell.metadata = {key: cell.metadata[key] for key in ["tags"] if key in cell.metadata}
         for output in cell.get("outputs", []):
             if "image/png" in output.get("data", {}):
+                output.data.pop("image/svg+xml", None)  # an untrusted notebook cannot show it
                 output.data["image/png"] = _with_palette(output.data["image/png"])
 
 
