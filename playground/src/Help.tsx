@@ -44,7 +44,9 @@ export function Help() {
           ))}
           <small>
             Every number comes from the Python library tinygrad_edu, which runs in this tab. Your
-            work is kept in this browser. <a href="licenses.md">Licences</a>
+            work is kept in this browser. The page is built on Pyodide (MPL 2.0), NumPy (BSD),
+            Graphviz (EPL) through Viz.js (MIT), the fonts Inter and JetBrains Mono (OFL), and{" "}
+            <a href="licenses.md">these packages</a>.
           </small>
         </Dialog>
       )}

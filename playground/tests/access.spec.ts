@@ -43,6 +43,25 @@ test("the graph runs downwards once the screen is narrow", async ({ site, page }
   await expect.poll(drop).toBeGreaterThan(150);
 });
 
+test.describe("on a touch screen", () => {
+  test.use({ hasTouch: true, isMobile: true, viewport: { width: 360, height: 740 } });
+
+  test("a finger drags a leaf", async ({ site, page, context }) => {
+    await site.openBackprop();
+    const leaf = site.frame("Graph").locator("[data-name=w]");
+    await leaf.hover();
+    const { x, y } = (await leaf.boundingBox()) as { x: number; y: number };
+    const screen = await context.newCDPSession(page);
+    for (const moved of [0, 20, 40, 60, 80]) {
+      await screen.send("Input.dispatchTouchEvent", {
+        type: moved ? "touchMove" : "touchStart",
+        touchPoints: [{ x: x + 20 + moved, y: y + 20 }],
+      });
+    }
+    await expect(page.getByLabel("Value of w")).toHaveValue("0.3");
+  });
+});
+
 test("both views work by keyboard alone", async ({ site, page }) => {
   await site.openBackprop();
   await tabTo(site, /^Drag w$/);

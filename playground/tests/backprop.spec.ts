@@ -112,6 +112,26 @@ test("errors point to their line, and Stop ends a loop and keeps the code", asyn
   await site.expectGradient("a", 8);
 });
 
+test("a very deep graph is freed, and a Python that ends says so", async ({ site }) => {
+  await site.openBackprop();
+  await site.run(`import gc
+w = Value(3.0)
+for _ in range(3):
+    total = sum(w * 2 for _ in range(10_000))
+ring = [total]
+ring.append(ring)
+del total, ring
+gc.collect()
+w * w`);
+  await site.expectGradient("w", 6);
+  await site.run("input()");
+  await expect(site.alert).toContainText("cannot ask for input");
+  await site.run("import os\nos._exit(0)");
+  await expect(site.alert).toContainText("Python has stopped");
+  await site.run("v = Value(5.0)\nv * v");
+  await site.expectGradient("v", 10);
+});
+
 test("the README's examples run, and show the pictures that they save", async ({ site }) => {
   const readme = readFileSync(new URL("../../README.md", import.meta.url), "utf8");
   const examples = [...readme.matchAll(/```python\n(.*?)```/gs)].map(([, code]) => code);
@@ -127,9 +147,12 @@ test("fit and jit run in the browser, and agree with the installed library", asy
   const code = `data = tg.data.moons()
 model = nn.MLP(2, [4, 2], seed=0)
 history = tg.fit(model, data.X, data.y, loss=nn.cross_entropy, epochs=3, seed=0)
+step = tg.jit(lambda X, y: nn.cross_entropy(model(X), y), nn.SGD(model.parameters(), lr=0.5))
+losses = [history.loss[-1], *(step(data.X, data.y) for _ in range(5))]
 w = Value(1.0)
-y = w * history.loss[-1]`;
+y = w * sum(losses)`;
   await site.openBackprop();
   await site.run(code);
-  await site.expectGradient("w", numbersFrom(code, "history.loss[-1]")[0]);
+  await site.expectGradient("w", numbersFrom(code, "sum(losses)")[0]);
+  await expect(site.button("Output")).toBeVisible(); // and not "Output •", as after a warning
 });

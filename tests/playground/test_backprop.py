@@ -120,4 +120,7 @@ def test_a_saved_picture_is_shown_and_not_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     output = backprop.run(NEURON + '\ntg.draw(y).save("<b>.png")', {})["output"]
     assert output.startswith("<h4>&lt;b&gt;.png</h4><svg")
+    sheet = backprop.run(NEURON + '\ntg.worksheet(y).save("a.tex", solution=True)', {})["output"]
+    assert sheet.startswith("<h4>a.tex</h4>")
+    assert f"{math.tanh(0.5):.5}" in sheet
     assert list(tmp_path.iterdir()) == []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import re
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from tinygrad_edu import Value
 from tinygrad_edu.engine.graph import nodes_of
 from tinygrad_edu.structure.names import Names
 
-from . import formula
+from . import browser, formula
 from .problem import Problem
 from .program import FILENAME, Leaf, Program, reporting_errors
 from .values import graph_of
@@ -24,6 +25,9 @@ _MOST_MOVED = 20_000  # numbers in all leaves together; the page keeps and share
 _MOST_MARKED = 8
 
 _latest: tuple[str, Moved, Program] | None = None
+
+if sys.platform == "emscripten":
+    browser.adapt()
 
 
 def is_formula(code: str) -> bool:

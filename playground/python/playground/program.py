@@ -21,6 +21,7 @@ import numpy as np
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
+from tinygrad_edu.teaching.worksheet import Worksheet
 from tinygrad_edu.viz.picture import Picture
 from tinygrad_edu.viz.walkthrough import Walkthrough
 
@@ -60,7 +61,7 @@ class Program(Scope):
         self.variables |= {"np": np, "tg": tg, "nn": nn, "Value": Value}
         self.code, self.adjust = code, adjust
         self.printed = Printed()
-        self.saved: dict[str, Any] = {}  # pictures and walkthroughs, by their file names
+        self.saved: dict[str, Any] = {}  # pictures and pages, by their file names
         self.leaves: dict[str, Leaf] = {}
         self.names: dict[Value, str] = {}  # the first name of every Value met so far
         self.shown: Any = None  # what the last line comes to, if it is an expression
@@ -169,7 +170,14 @@ def _saving_into(saved: dict[str, Any]) -> Iterator[None]:
     def save(picture: Any, path: Any) -> None:
         saved[str(path)] = picture
 
-    with _replacing(Picture, "save", save), _replacing(Walkthrough, "save", save):
+    def save_sheet(sheet: Worksheet, path: Any, solution: bool = False) -> None:
+        save(sheet.solution if solution else sheet, path)
+
+    with (
+        _replacing(Picture, "save", save),
+        _replacing(Walkthrough, "save", save),
+        _replacing(Worksheet, "save", save_sheet),
+    ):
         yield
 
 

@@ -52,7 +52,9 @@ function Pane() {
       </div>
     );
   }
-  if (!shown && !session.problem.value) return <Loading status={status} onRetry={session.run} />;
+  if (status.stage === "loading" || (!shown && !session.problem.value)) {
+    return <Loading status={status} onRetry={session.run} />;
+  }
   if (pane === "output") {
     const html = session.output.value;
     if (html) return <Sandbox title="Output" html={OUTPUT_STYLE + html} />;

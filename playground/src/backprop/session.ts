@@ -118,6 +118,7 @@ export function edit(code: string) {
   problem.value = null;
   clearTimeout(typing);
   typing = setTimeout(async () => {
+    if (python.status.value.stage === "failed") return; // a new start would hide the message
     const isFormula = await python.call("backprop.is_formula", { code }).catch(() => false);
     if (isFormula && isStale.value && code === draft.value.code) request("run");
   }, TYPING_PAUSE);

@@ -17,7 +17,7 @@ export function Train() {
       <div class="side">
         {isLinked.value && (
           <section class="card linked">
-            <small>These settings came from a link.</small>
+            <small>From a link</small>
             <Button onClick={backToOwn}>Back to my own</Button>
           </section>
         )}

@@ -149,7 +149,8 @@ function paintNames(pen: painting.Pen, boxes: painting.Box[][], run: Run, palett
     const shortened = (n: number) =>
       `${letters.slice(0, n).join("")}…${letters.slice(-n).join("")}`;
     let text = name;
-    for (let n = 12; n > 0 && pen.measureText(text).width > room; n--) text = shortened(n);
+    const longest = Math.min(Math.floor(letters.length / 2) - 1, 12);
+    for (let n = longest; n > 0 && pen.measureText(text).width > room; n--) text = shortened(n);
     if (box.height >= 10) pen.fillText(text, x, box.y + box.height / 2, room);
   };
   pen.textAlign = "right";
