@@ -320,3 +320,21 @@ def test_the_latex_compiles(name, solution, tmp_path):
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-1000:]
     assert name == "awkward" or "Overfull" not in run.stdout
+
+
+def test_a_gradient_that_is_only_rounding_error_is_zero():
+    layer, norm = nn.Layer(1, 1, "identity", weights=[[0.5]]), nn.BatchNorm(1)
+    sheet = tg.worksheet(nn.mse(norm(layer([[1.0], [3.0], [4.0]])), [0, 1, 1]))
+    assert sheet.answers["db1"] == 0
+
+
+def test_a_tie_in_max_pooling_is_worked_with_the_slopes_that_it_has():
+    x = Value(np.ones((1, 1, 2, 2)))
+    lines = str(tg.worksheet(3 * nn.MaxPool2d(2)(x).sum()).solution).splitlines()
+    assert [line.split(" = ")[-2] for line in lines[-4:]] == ["3 · 1", "3 · 0", "3 · 0", "3 · 0"]
+
+
+def test_tied_weights_are_two_layers_and_not_two_time_steps():
+    w, x = Value([[0.5], [-0.3]]), np.array([1.0, 2.0])
+    sheet = tg.worksheet(((np.tanh(x @ w) @ w.T - x) ** 2).sum())
+    assert list(sheet.answers)[:3] == ["z1", "h1", "z2"]

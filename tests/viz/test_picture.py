@@ -109,7 +109,7 @@ def test_pictures_in_one_page_share_no_ids_or_styles():
 
 @pytest.mark.parametrize("text", [*AWKWARD_LABELS, 'url(#a) id="b"', r"$\frac$"])
 def test_text_stays_text(text):
-    assert lines_of(Diagram(f"digraph {{a [label={style.dot_text(text)}]}}")) == [[text]]
+    assert lines_of(Diagram(f"digraph {{a [label=<{style.dot_html(text)}>]}}")) == [[text]]
     escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     assert f">{escaped}</text>" in plot(1, title=style.plot_text(text)).svg()
 

@@ -18,9 +18,9 @@ from ..engine.arrays import Data, shape_of
 from ..engine.broadcast import unbroadcast
 from ..engine.graph import nodes_of
 from ..engine.value import Value
-from ..structure.backward_pass import BackwardPass, contribution, rule_result
+from ..structure.backward_pass import BackwardPass, contribution, rule_result, uses_by
 from ..structure.names import Names
-from ..support.text import number
+from ..support.text import NOT_MATHS, number
 from .remedies import remedy_for_backward, remedy_for_forward, remedy_for_input
 
 Phase = Literal["input", "forward", "backward"]
@@ -68,8 +68,7 @@ class NanOrigin:
         return "\n  ".join(filter(None, lines))
 
     def _repr_html_(self) -> str:
-        style = 'class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap"'
-        return f"<pre {style}>{html.escape(repr(self))}</pre>"
+        return f'<pre {NOT_MATHS} style="white-space:pre-wrap">{html.escape(repr(self))}</pre>'
 
 
 def find_nan(loss: Value) -> NanOrigin | None:
@@ -227,15 +226,14 @@ def _in_backward(loss: Value) -> NanOrigin | None:
     }
     if not spoiled:
         return None
-    blamed: tuple[Value, int, Data, Data] | None = None
-    for node in record.nodes:
-        for edge in record.edges(node):
-            if edge.source in spoiled:
-                hit, sent = _spoiling(node, edge.operand, edge.upstream, spoiled[edge.source])
-                if (inherited := hit & _bad(edge.upstream)).any():
-                    spoiled[node] = spoiled.get(node, False) | inherited
-                elif hit.any():
-                    blamed = node, edge.operand, hit, sent  # a later node runs backward earlier
+    blamed: tuple[Value, Data, Data] | None = None
+    for node, i in uses_by(record.nodes):
+        if node in record.grads and node.inputs[i] in spoiled:
+            hit, sent = _spoiling(node, i, record.grads[node], spoiled[node.inputs[i]])
+            if (inherited := hit & _bad(record.grads[node])).any():
+                spoiled[node] = spoiled.get(node, False) | inherited
+            elif hit.any():
+                blamed = node, hit, sent  # a later node runs backward earlier
 
     newest = max(spoiled, key=lambda node: node.serial)
     if blamed is None or newest.serial > blamed[0].serial:  # no rule made it
@@ -245,7 +243,7 @@ def _in_backward(loss: Value) -> NanOrigin | None:
         remedy = _CHECK_THE_HOOK if newest.hooks else remedy_for_backward(None, ())
         return NanOrigin(op, "backward", value, index, (), remedy, path)
 
-    node, _, hit, sent = blamed
+    node, hit, sent = blamed
     path = _path(node, record)
     for i, (source, x) in enumerate(zip(node.inputs, node.saved, strict=True)):
         if (feeds := _read_by(node, i, hit, _bad(x))).any():  # the rule was handed a nan or inf

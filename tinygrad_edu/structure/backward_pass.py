@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,8 +12,11 @@ from ..engine.arrays import Data, freeze
 from ..engine.backward import chain_rule, walk
 from ..engine.graph import nodes_of, passes_back
 from ..engine.pitfalls import start_gradient
+from ..engine.slices import scatter_together
 from ..engine.value import Value
 from ..engine.zeros import zero_over_nan
+
+Use: TypeAlias = tuple[Value, int]  # a node, and which of its inputs
 
 
 def contribution(node: Value, i: int, g: Data) -> Data:
@@ -37,31 +41,26 @@ def saved_numbers(nodes: list[Value]) -> dict[Value, Data]:
     }
 
 
-@dataclass(frozen=True)
-class Edge:
-    """One use of `source`, as input `operand` of `node`, where the gradient was `upstream`."""
+def uses_by(nodes: Iterable[Value]) -> list[Use]:
+    """The inputs of `nodes` that a gradient passes back to."""
+    return [(node, i) for node in nodes for i in range(len(node.inputs)) if passes_back(node, i)]
 
-    node: Value
-    operand: int
-    source: Value
-    upstream: Data
 
-    @property
-    def contribution(self) -> Data:
-        """What flows back along this edge, in the shape of `source`."""
-        with np.errstate(all="ignore"):
-            return contribution(self.node, self.operand, self.upstream)
-
-    @property
-    def local(self) -> Data | None:
-        """d node / d source: per element for an elementwise op, else only for a scalar node."""
-        assert self.node.op is not None
-        with np.errstate(all="ignore"):
-            if not self.node.shape:
-                return contribution(self.node, self.operand, 1.0)
-            if self.node.op.kind == "elementwise":
-                return rule_result(self.node, self.operand, np.ones_like(self.node.raw))
-        return None
+@np.errstate(all="ignore")
+def sent_back(uses: Iterable[Use], grads: Mapping[Value, Data]) -> dict[Value, Data]:
+    """What each input receives through `uses`. Contributions to one Value add up."""
+    received: dict[Value, Data] = defaultdict(float)
+    slices = defaultdict(list)
+    for node, i in uses:
+        if node not in grads:
+            continue
+        if node.op is not None and node.op.picks_elements:  # each alone would fill a whole array
+            slices[node.inputs[i]].append((node, grads[node]))
+        else:
+            received[node.inputs[i]] = received[node.inputs[i]] + contribution(node, i, grads[node])
+    for source, taken in slices.items():
+        received[source] = received[source] + scatter_together(taken)
+    return dict(received)
 
 
 class BackwardPass:
@@ -80,13 +79,6 @@ class BackwardPass:
     def data(self, node: Value) -> Data:
         """The numbers that the forward pass saw, even of a leaf that has changed since."""
         return self._saved.get(node, node.raw)
-
-    def edges(self, node: Value) -> Iterator[Edge]:
-        """The edges along which a gradient leaves `node`."""
-        if node in self.grads:
-            for i, source in enumerate(node.inputs):
-                if passes_back(node, i):
-                    yield Edge(node, i, source, self.grads[node])
 
     def gradient(self, node: Value) -> Data:
         """The gradient at `node`, which is zero if the pass never reached it."""

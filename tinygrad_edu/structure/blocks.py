@@ -15,12 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import Data
-from ..engine.graph import nodes_of, passes_back
+from ..engine.graph import nodes_of
 from ..engine.mode import ModuleCall
 from ..engine.value import Value
-from ..support.norms import joint_length
-from .backward_pass import BackwardPass, contribution
+from ..support.order import after_sources
+from .backward_pass import Use
 from .dense import DenseLayer, role
 from .finding_dense import DenseFinder
 
@@ -35,9 +34,21 @@ class Block:
     time_step: int | None = None  # which use of its weights this is, if one use feeds the next
     name: str = ""
     parameters: list[Value] = field(default_factory=list)
-    inputs: list[Value] = field(default_factory=list)  # other blocks' outputs, and arrays of data
     outputs: list[Value] = field(default_factory=list)  # the nodes that are used outside it
+    arrows: list[Arrow] = field(default_factory=list, repr=False)  # those that come in
+    users: list[Block] = field(default_factory=list, repr=False)
     depth: int = 0  # the most blocks with parameters on a path to here, this one included
+
+    @property
+    def sources(self) -> list[Block]:
+        return [arrow.source for arrow in self.arrows if arrow.source is not None]
+
+    @property
+    def weight_uses(self) -> list[Hashable]:
+        """What it has in common with the same block at another time step."""
+        if self.dense is not None:
+            return self.dense.weight_uses
+        return [(self.kind, id(p)) for p in self.parameters]
 
     @cached_property
     def attention_weights(self) -> list[Value]:
@@ -54,6 +65,10 @@ class Block:
         return found
 
 
+def parameters_of(blocks: Iterable[Block]) -> list[Value]:
+    return list(dict.fromkeys(p for block in blocks for p in block.parameters))
+
+
 def _is_distribution(x: Value) -> bool:
     return x.ndim > 1 and bool(np.all(x.raw >= 0)) and np.allclose(x.raw.sum(-1), 1, atol=1e-3)
 
@@ -62,7 +77,7 @@ def _is_distribution(x: Value) -> bool:
 class Arrow:
     source: Block | None  # None for data from outside
     user: Block
-    uses: list[tuple[Value, int]]  # a node of `user`, and which of its inputs
+    uses: list[Use]  # by the nodes of `user`
 
     @property
     def values(self) -> list[Value]:
@@ -70,21 +85,10 @@ class Arrow:
         return list(dict.fromkeys(node.inputs[i] for node, i in self.uses))
 
 
-def gradient_along(arrows: Iterable[Arrow], record: BackwardPass) -> float | None:
-    """The norm of what flows back along all of `arrows`. Contributions to one Value add up."""
-    received: dict[Value, Data] = {}
-    with np.errstate(all="ignore"):
-        for node, i in (use for arrow in arrows for use in arrow.uses):
-            if node in record.grads and passes_back(node, i):
-                x = node.inputs[i]
-                received[x] = received.get(x, 0.0) + contribution(node, i, record.grads[node])
-    return joint_length(received.values()) if received else None
-
-
 def find_blocks(
     finder: DenseFinder, layers: list[DenseLayer], declared: dict[Value, ModuleCall]
-) -> tuple[list[Block], list[Arrow]]:
-    """The blocks, each after those that feed it, and the arrows between them."""
+) -> list[Block]:
+    """The blocks, each after those that feed it."""
     blocks = []
     for call, run in groupby(declared, declared.get):
         assert call is not None
@@ -93,35 +97,40 @@ def find_blocks(
     for layer in layers:
         nodes = [node for site in layer.sites for node in site.sums]
         nodes += [node for site in layer.sites if site.z is site.sums[-1] for node in site.steps]
-        blocks.append(Block("lookup" if layer.sites[0].is_lookup else "dense", nodes, dense=layer))
+        blocks.append(Block(layer.sites[0].kind, nodes, dense=layer))
     block_of = {node: block for block in blocks for node in block.nodes}
     _gather_the_rest(finder, block_of)
 
     blocks = list(dict.fromkeys(block_of.values()))
     for block in blocks:
         block.nodes.sort(key=lambda node: node.serial)
-    arrows = _connect(blocks, block_of, finder)
-    blocks = _in_order(blocks, arrows)
+        _connect(block, block_of, finder)
+    blocks.sort(key=lambda block: block.nodes[-1].serial)
+    blocks = after_sources(blocks, lambda block: block.sources)
+    for block in blocks:
+        deepest = max((source.depth for source in block.sources), default=0)
+        block.depth = deepest + (bool(block.parameters) and block.kind != "loss")
     _number_time_steps(blocks)
-    return blocks, arrows
+    return blocks
 
 
 def _gather_the_rest(finder: DenseFinder, block_of: dict[Value, Block]) -> None:
     """Give a block to each op that has none."""
     users, loss = finder.users, Block("loss", [])
+    in_layers = set(block_of)
     rest: dict[Value, None] = {}
     ends_in_loss = bool(finder.weighted) and finder.nodes[-1].size == 1
     ops = [node for node in finder.nodes if node.inputs and node not in block_of]
     for node in ops:
-        in_layer = node.call and type(node.module).declaration.kind  # as a cast of its input is
-        if users[node] and (
-            node in finder.from_parameters or (in_layer and not node.requires_grad)
-        ):
+        in_layer = node.call and type(node.module).declaration.kind
+        prepares = node in finder.from_parameters or (in_layer and not node.requires_grad)
+        if prepares and users[node]:
             continue
+        adds_layers = role(node) == "sum" and in_layers.issuperset(node.inputs)
         if ends_in_loss and node not in finder.feeds_a_layer and node not in finder.in_model:
             block_of[node] = loss
             loss.nodes.append(node)
-        elif (skip := _skipping_input(node, finder)) is not None:
+        elif (skip := _skipping_input(node, finder)) is not None or adds_layers:
             block_of[node] = Block("sum", [node], skip=skip)
         else:
             rest[node] = None
@@ -129,7 +138,7 @@ def _gather_the_rest(finder: DenseFinder, block_of: dict[Value, Block]) -> None:
     for nodes in _regions(rest, skips, finder):
         block_of.update(dict.fromkeys(nodes, Block(_plain_kind(nodes), nodes)))
 
-    # What only prepares an input, as w.T does, goes with its first user.
+    # What only prepares an input, such as w.T or a layer's cast, goes with its first user.
     for node in reversed(ops):
         if node not in block_of:
             block_of[node] = block_of[users[node][0]]
@@ -154,17 +163,15 @@ def _regions(
         sources = [x for x in node.inputs if x.inputs and x not in finder.from_parameters]
         level[node] = max((level[x] + (not belong_together(x, node)) for x in sources), default=0)
 
+    def neighbours(node: Value) -> list[Value]:
+        touching = (*node.inputs, *finder.users[node])
+        return [x for x in touching if belong_together(x, node) and level[x] == level[node]]
+
     met: set[Value] = set()
     for start in rest:
-        region = [] if start in met else [start]
-        met.add(start)
-        for node in region:  # which grows as its neighbours are found
-            for x in (*node.inputs, *finder.users[node]):
-                if x not in met and belong_together(x, node) and level[x] == level[node]:
-                    met.add(x)
-                    region.append(x)
-        if region:
-            yield region
+        if start not in met:
+            yield (region := after_sources([start], neighbours))
+            met.update(region)
 
 
 def _joins(node: Value) -> bool:
@@ -194,58 +201,30 @@ def _plain_kind(nodes: list[Value]) -> str:
     return role(nodes[0]) if is_one_op else "code"
 
 
-def _connect(blocks: list[Block], block_of: dict[Value, Block], finder: DenseFinder) -> list[Arrow]:
-    """Fill in what each block takes and gives, and return the arrows."""
-    arrows: dict[Hashable, Arrow] = {}
-    for block in blocks:
-        parameters: dict[Value, None] = {}
-        inputs: dict[Value, None] = {}
-        for node in block.nodes:
-            for i, x in enumerate(node.inputs):
-                source = block_of.get(x)
-                if x in finder.parameters:
-                    parameters[x] = None
-                elif x in finder.from_parameters:
-                    if source is not block:
-                        parameters.update(dict.fromkeys(finder.parameters_behind([x])))
-                elif source is not block and (source or x.shape or x.requires_grad or block.dense):
-                    inputs[x] = None
-                    arrows.setdefault((source, block), Arrow(source, block, [])).uses.append(
-                        (node, i)
-                    )
-            users = finder.users[node]
-            is_used_outside = not users or any(block_of[x] is not block for x in users)
-            if is_used_outside and (node not in finder.from_parameters or not users):
-                block.outputs.append(node)
-        block.parameters, block.inputs = list(parameters), list(inputs)
-        # A dense layer's activation may run outside its module.
-        own = [x for site in block.dense.sites for x in site.sums] if block.dense else block.nodes
-        if block.module is None and len({id(node.module) for node in own}) == 1:
-            block.module = own[0].module
-    return list(arrows.values())
-
-
-def _in_order(blocks: list[Block], arrows: Collection[Arrow]) -> list[Block]:
-    """Put each block after those that feed it, and count its depth."""
-    sources = defaultdict(list)
-    for arrow in arrows:
-        if arrow.source is not None:
-            sources[arrow.user].append(arrow.source)
-    order: list[Block] = []
-    met: set[Block] = set()
-
-    def place(block: Block) -> None:
-        if block not in met:
-            met.add(block)
-            for source in sources[block]:
-                place(source)
-            deepest = max((source.depth for source in sources[block]), default=0)
-            block.depth = deepest + (bool(block.parameters) and block.kind != "loss")
-            order.append(block)
-
-    for block in sorted(blocks, key=lambda block: block.nodes[-1].serial):
-        place(block)
-    return order
+def _connect(block: Block, block_of: dict[Value, Block], finder: DenseFinder) -> None:
+    """Fill in what the block takes and gives."""
+    weights, uses = [], defaultdict(list)
+    for node in block.nodes:
+        for i, x in enumerate(node.inputs):
+            source = block_of.get(x)
+            if source is block:
+                continue
+            if x in finder.from_parameters:
+                weights.append(x)
+            elif source or x.shape or x.requires_grad or block.dense:
+                uses[source].append((node, i))
+        users = finder.users[node]
+        is_used_outside = any(block_of[x] is not block for x in users)
+        if not users or (is_used_outside and node not in finder.from_parameters):
+            block.outputs.append(node)
+    block.parameters = finder.parameters_behind(dict.fromkeys(weights))
+    block.arrows = [Arrow(source, block, own) for source, own in uses.items()]
+    for source in block.sources:
+        source.users.append(block)
+    # A dense layer's activation may run outside its module.
+    own = [x for site in block.dense.sites for x in site.sums] if block.dense else block.nodes
+    if block.module is None and len({id(node.module) for node in own}) == 1:
+        block.module = own[0].module
 
 
 def _number_time_steps(blocks: list[Block]) -> None:
@@ -253,7 +232,7 @@ def _number_time_steps(blocks: list[Block]) -> None:
     uses: dict[Hashable, list[Block]] = {}
     for block in blocks:
         if block.parameters and block.kind not in ("recurrent", "loss"):
-            keys = [(block.kind, p) for p in block.parameters]
+            keys = block.weight_uses
             group = next((uses[key] for key in keys if key in uses), [])
             group.append(block)
             uses.update(dict.fromkeys(keys, group))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from ..engine.backward import walk
 from ..engine.graph import depending_on, nodes_of
 from ..engine.mode import switched
 from ..engine.value import Value
-from .backward_pass import BackwardPass
+from .backward_pass import BackwardPass, Use
 
 Array = np.ndarray[Any, Any]
 
@@ -22,24 +22,48 @@ def role(node: Value) -> str:
     return node.op.role if node.op else ""
 
 
+def matching_axes(source: Value, z: Value) -> Iterator[tuple[int, int]]:
+    """Pairs of an axis of `source` and an axis of the later `z` that run over the same things.
+
+    They do if a gradient on the first slice of `z` reaches the first slice of `source` alone.
+    """
+    nodes = nodes_of(z, since=source.serial)
+    between = depending_on([source], nodes)
+    if z not in between or not z.size:
+        return
+    order = [node for node in nodes if node in between]
+    # Any two axes of length 1 match, so those come last.
+    for axis in sorted(range(-1, -z.ndim - 1, -1), key=lambda axis: z.shape[axis] == 1):
+        g = np.zeros(z.shape, z.dtype)
+        first_slice = np.moveaxis(g, axis, 0)[:1]
+        first_slice[:] = np.random.default_rng(0).uniform(1, 2, first_slice.shape)
+        reached = dict(walk(order, g, between)).get(source, 0)
+        for own, n in enumerate(source.shape):
+            is_alike = n == z.shape[axis] and np.any(reached)
+            if is_alike and not np.moveaxis(reached, own, 0)[1:].any():
+                yield own, axis
+
+
 def unit_axes(product: Value, i: int) -> tuple[int, int] | None:
     """The axis that runs over units in the weights, input `i`, and in the result, if known."""
     assert product.op is not None
     if product.op.unit_axes is not None:
         return product.op.unit_axes(i, [x.ndim for x in product.inputs])
-    return (0, -1) if role(product) == "product" else None
+    if role(product) in ("product", "lookup") or product.inputs[i].ndim < 2:
+        return (0, -1) if role(product) == "product" else None
+    return next(matching_axes(product.inputs[i], product), None)
 
 
 @dataclass(eq=False)
 class Site:
     """One computation of weighted sums and their activation, for one unit or for many."""
 
-    products: list[tuple[Value, int]]  # each with the position of its weights among its inputs
+    products: list[Use]  # each with the position of its weights among its inputs
     z: Value
     sums: list[Value]  # the nodes that multiply and add
     biases: list[Value] = field(default_factory=list)
     steps: list[Value] = field(default_factory=list)  # from `z` to the output
-    axis: int | None = None  # the units' axis, where the products do not tell it
+    axis: int | None = None  # the axis of `z` that runs over units, or None for a single unit
 
     @property
     def out(self) -> Value:
@@ -50,22 +74,16 @@ class Site:
         return [node.inputs[i] for node, i in self.products]
 
     @property
-    def is_lookup(self) -> bool:
-        return any(role(node) == "lookup" for node, _ in self.products)
-
-    @property
-    def unit_axis(self) -> int | None:
-        """The axis of `z` that runs over units, or None if there is just one unit."""
-        if self.axis is not None or not self.products:
-            return self.axis
-        node, i = self.products[0]
-        if node.inputs[i].ndim < 2 or not self.z.shape:
-            return None
-        return (unit_axes(node, i) or (0, -1))[1]
+    def kind(self) -> str:
+        """Its kind of block, which is "code" where an op of the user's takes the weights."""
+        ops = [node.op for node, _ in self.products if node.op is not None]
+        if any(op.kind == "custom" for op in ops):
+            return "code"
+        return "lookup" if any(op.role == "lookup" for op in ops) else "dense"
 
     def table(self, x: Data) -> Array:
         """Numbers of the size of `z`, with a row for each example and a column for each unit."""
-        x, axis = np.reshape(np.asarray(x, np.float64), self.z.shape), self.unit_axis
+        x, axis = np.reshape(np.asarray(x, np.float64), self.z.shape), self.axis
         if axis is None:
             return np.reshape(x, (-1, 1))
         return np.reshape(np.moveaxis(x, axis, -1), (-1, self.z.shape[axis]))
@@ -73,43 +91,33 @@ class Site:
     def move_to(self, z: Value) -> bool:
         """Take the later node `z` as the sums, if one of its axes runs over the same units."""
         if z.shape != self.z.shape:
-            axes = [axis for axis in range(z.ndim) if self._has_units_on(z, axis)]
-            if not axes:
+            axes = dict(matching_axes(self.z, z))
+            if self.axis is None or self.axis % self.z.ndim not in axes:
                 return False
-            self.axis = axes[0]
+            self.axis = axes[self.axis % self.z.ndim]
         self.z = z
         return True
 
-    def _has_units_on(self, z: Value, axis: int) -> bool:
-        """Whether a gradient at index 0 of that axis of `z` reaches the first unit alone."""
-        if self.unit_axis is None or z.shape[axis] != self.z.shape[self.unit_axis] or not z.size:
-            return False
-        g = np.zeros(z.shape, z.dtype)
-        np.moveaxis(g, axis, 0)[0] = 1
-        between = depending_on([self.z], nodes := nodes_of(z, since=self.z.serial))
-        reached = dict(walk([x for x in nodes if x in between], g, between)) if z in between else {}
-        return self.z in reached and not self.table(reached[self.z])[:, 1:].any()
-
-    def by_unit(self, numbers: list[Data | None]) -> Array | None:
-        """Numbers shaped like `weights`, as a row for each unit. None if they have no such rows."""
-        n = 1 if self.unit_axis is None else self.z.shape[self.unit_axis]
+    def weight_rows(self, numbers_of: Callable[[Value], Data] | None = None) -> Array | None:
+        """The weights, or `numbers_of` them, as a row for each unit. None if they have no rows."""
+        n = 1 if self.axis is None else self.z.shape[self.axis]
         parts = []
-        for (node, i), w in zip(self.products, numbers, strict=True):
+        for node, i in self.products:
+            w = node.saved[i] if numbers_of is None else numbers_of(node.inputs[i])
             axes = unit_axes(node, i)
-            if w is None or axes is None or np.ndim(w) > 2:
+            if w is None or axes is None:
                 return None
-            parts.append(np.atleast_2d(np.transpose(w) if axes[0] else w))
+            rows = np.moveaxis(w, axes[0], 0) if np.ndim(w) > 1 else np.atleast_2d(w)
+            parts.append(rows.reshape(len(rows), -1))
         return np.hstack(parts) if parts and all(len(part) == n for part in parts) else None
 
     def unit_weights(self) -> Array | None:
         """A row for each unit: its weights, then its biases."""
-        rows = self.by_unit([node.saved[i] for node, i in self.products])
+        rows = self.weight_rows()
         if rows is None:
             return None
         # The numbers that the forward pass saw, even if an optimiser has stepped since.
-        saved = {
-            x: then for node in self.sums for x, then in zip(node.inputs, node.saved, strict=True)
-        }
+        saved = {x: node.saved[i] for node in self.sums for i, x in enumerate(node.inputs)}
         biases = [saved[b] for b in self.biases if b.size in (1, len(rows))]
         return np.hstack([rows, *(np.resize(b, (len(rows), 1)) for b in biases)])
 
@@ -118,11 +126,8 @@ class Site:
         again = {self.z: z}
         for node in self.steps:
             assert node.op is not None
-            inputs = [again.get(x, x.raw) for x in node.inputs]
-            keeps_numbers = node.op.kind == "layout"
-            again[node] = (
-                again[node.inputs[0]] if keeps_numbers else node.op(*inputs, **node.params)
-            )
+            inputs: list[Data] = [again.get(x, x.raw) for x in node.inputs]
+            again[node] = inputs[0] if node.op.kind == "layout" else node.op(*inputs, **node.params)
         return again[self.out]
 
     def slopes(self, z: Data) -> Array:
@@ -143,6 +148,8 @@ class DenseLayer:
     depth: int  # the most layers that the data has been through, this one included
     is_hidden: bool
     name: str = ""
+    # Which weights it uses, and in what way. The steps of a loop share these, but w and w.T do not.
+    weight_uses: list[Hashable] = field(default_factory=list)
 
     @property
     def sites(self) -> list[Site]:
@@ -152,14 +159,12 @@ class DenseLayer:
     def activation(self) -> str:
         steps = [node.op for node in self.sites[0].steps if node.op and node.op.kind != "layout"]
         if not steps:
-            return "lookup" if self.sites[0].is_lookup else "identity"
+            return "lookup" if self.sites[0].kind == "lookup" else "identity"
         return "custom" if steps[1:] else steps[0].name
 
     @property
     def inputs(self) -> Array:
         """What the first units multiply: a row for each example, a column for each input."""
-        if self.sites[0].is_lookup:
-            return np.zeros((0, 0))
 
         def rows(node: Value, i: int) -> Array:
             x = np.asarray(node.saved[1 - i], np.float64)
@@ -171,6 +176,12 @@ class DenseLayer:
         if any(len({len(part) for part in parts}) > 1 for parts in calls):
             calls = [parts[:1] for parts in calls]
         return np.vstack([np.hstack(parts) for parts in calls])
+
+    def by_unit(self, rows_of: Callable[[Site], Array | None]) -> Array | None:
+        """`rows_of(site)` for the whole layer, or None unless each unit has a row of one length."""
+        parts = [rows for calls in self.units if (rows := rows_of(calls[0])) is not None]
+        fits = len(parts) == len(self.units) and len({rows.shape[1] for rows in parts}) == 1
+        return np.vstack(parts) if fits else None
 
     def table(self, numbers_of: Callable[[Site], Data]) -> Array:
         """`numbers_of(site)` for the whole layer: a row per example, a column per unit."""

@@ -3,20 +3,20 @@
 A dense layer is where weights multiply the data. The products are added up to the weighted sums
 `z`, and what is then done to each sum on its own is the activation. This finds a `Layer`, a bare
 `x @ w + b`, and a list of scalar neurons alike. A lookup in a table of weights counts too: it is
-the product with a one-hot row.
+the product with a one-hot row. So does a user's op that is given a matrix of weights.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
-from heapq import heapify, heappop, heappush
 from operator import attrgetter
 
 from ..engine.backward import topological_order
 from ..engine.provenance import made_by
 from ..engine.value import Value
-from .dense import DenseLayer, Site, role
+from .backward_pass import Use
+from .dense import DenseLayer, Site, role, unit_axes
 
 
 class DenseFinder:
@@ -59,12 +59,13 @@ class DenseFinder:
             if not weights or node in self.declared:
                 continue
             w = node.inputs[weights[0]]
-            in_dense_module = node.call and type(node.module).declaration.kind == "dense"
-            if role(node) == "matrix product" and (data or in_dense_module):
+            if role(node) == "matrix product" and (data or self._takes_weights_as_input(node)):
                 if factors := [i for i in weights if i < 2]:  # a third input is a bias
                     self.products[node] = factors[-1]
             elif role(node) == "lookup" and weights == [0] and data and w.ndim == 2:
                 self.products[node] = 0
+            elif _is_custom(node) and data and node.shape and weights[0] < 2 and w.ndim > 1:
+                self.products[node] = weights[0]
             elif role(node) == "product" and data:
                 is_summed = any(role(user) == "total" for user in self.users[node])
                 is_weighted_sum = (is_summed and data[0].shape) if w.shape else made_by(w) is None
@@ -76,6 +77,13 @@ class DenseFinder:
             elif all(not x.shape and not x.requires_grad for x in data):
                 self.from_parameters.add(node)
 
+    def _takes_weights_as_input(self, node: Value) -> bool:
+        """Whether a dense module was given learned numbers, rather than multiplying its own."""
+        if not node.call or type(node.module).declaration.kind != "dense":
+            return False
+        own = {p for _, p in node.module.named_weights()}
+        return not own.issuperset(self.parameters_behind(node.inputs))
+
     def _is_network(self, node: Value) -> bool:
         """Whether `node` is surely part of the network, and not of the loss."""
         return node in self.in_model or node in self.feeds_a_layer
@@ -85,7 +93,7 @@ class DenseFinder:
         sites: dict[Value, Site] = {}
         for node in self.nodes:
             if node in self.products:
-                biases = list(node.inputs[2:]) if role(node) == "matrix product" else []
+                biases = [] if role(node) == "lookup" else list(node.inputs[2:])
                 sites[node] = Site([(node, self.products[node])], node, [node], biases)
                 continue
             terms = [x for x in dict.fromkeys(node.inputs) if x in sites]
@@ -98,12 +106,16 @@ class DenseFinder:
                 site.biases += [x for x in node.inputs if x in self.from_parameters]
                 site.sums.append(node)
                 site.z, sites[node] = node, site
+        for site in sites.values():
+            node, i = site.products[0]
+            if node.inputs[i].ndim > 1 and site.z.shape:
+                site.axis = (unit_axes(node, i) or (0, -1))[1]
         return list(sites.values())
 
     def _goes_on_adding(self, node: Value, terms: list[Site]) -> bool:
         if node in self.declared or (self.in_model and not self._is_network(node)):
             return False
-        if any(len(self.users[term.z]) > 1 or term.is_lookup for term in terms):
+        if any(len(self.users[term.z]) > 1 or term.kind == "lookup" for term in terms):
             return False
         if role(node) == "total":
             product, i = terms[0].products[0]
@@ -114,14 +126,11 @@ class DenseFinder:
     def _steps_after(self, z: Value) -> list[Value]:
         """The nodes that compute a function of each element of `z` alone, up to its first use."""
         region = {z: None}
-        waiting = [(user.serial, user) for user in self.users[z]]
-        heapify(waiting)
+        waiting = set(self.users[z])
         while waiting:
-            _, node = heappop(waiting)
-            if node not in region and self._is_a_step(node, region):
+            if self._is_a_step(node := _pop_oldest(waiting), region):
                 region[node] = None
-                for user in self.users[node]:
-                    heappush(waiting, (user.serial, user))
+                waiting.update(self.users[node])
         steps = list(region)[1:]
         for n, node in enumerate(steps):
             users = self.users[node]
@@ -150,20 +159,20 @@ class DenseFinder:
         """The activation that all routes from `z` come to, after a norm, pooling or a skip."""
         waiting = set(self.users[z])
         while waiting:
-            node = min(waiting, key=attrgetter("serial"))
-            waiting.remove(node)
-            assert node.op is not None
+            node = _pop_oldest(waiting)
             has_weights = node in self.products or role(node) == "matrix product"
-            if has_weights or node.op.kind == "custom" or not self._is_network(node):
+            if has_weights or not self._is_network(node):
                 return None
             if role(node) == "activation":
                 return None if waiting or node in self.declared else node
+            if _is_custom(node):
+                return None
             waiting.update(self.users[node])
         return None
 
     def attach_later_activations(self, sites: list[Site]) -> None:
-        """Where several sites come to one activation, the last of them takes it."""
-        for site in reversed(sites):
+        """Where several sites come to one activation, the deepest of them takes it."""
+        for site in sorted(sites, key=lambda site: self.depth[site.z])[::-1]:
             node = None if site.steps else self._later_activation(site.z)
             if node is not None and node not in self._taken and site.move_to(node.inputs[0]):
                 site.steps = [node]
@@ -179,42 +188,47 @@ class DenseFinder:
         # The same weights at the same depth are the same units, shown more examples.
         units: dict[Hashable, list[Site]] = defaultdict(list)
         for site in sites:
-            units[depth[site.z], *map(self._identity, site.weights)].append(site)
+            units[depth[site.z], *map(self._weight_use, site.products)].append(site)
         # Single units at the same depth stand side by side in one layer.
         grouped: dict[Hashable, list[list[Site]]] = defaultdict(list)
         for key, calls in units.items():
             first, n_rows = calls[0], sum(site.z.size for site in calls)
             like = depth[first.z], n_rows, tuple(node.op for node in first.steps)
-            grouped[like if first.unit_axis is None else key].append(calls)
+            grouped[like if first.axis is None else key].append(calls)
 
-        layers = [
-            DenseLayer(
-                group,
-                self.parameters_behind(
-                    x for calls in group for x in calls[0].weights + calls[0].biases
-                ),
-                depth[group[0][0].z],
-                group[0][0].out in self.feeds_a_layer,
-            )
-            for group in grouped.values()
-        ]
-        return sorted(layers, key=lambda layer: layer.depth)
+        return sorted(map(self._layer, grouped.values()), key=lambda layer: layer.depth)
 
-    def _identity(self, w: Value) -> Hashable:
-        """What two uses of the same weights have in common, though each made its own `w.T`."""
-        if w.op is None:
-            return id(w)
-        return w.op, repr(w.params), *map(id, self.parameters_behind([w]))
+    def _layer(self, units: list[list[Site]]) -> DenseLayer:
+        sites = [calls[0] for calls in units]
+        return DenseLayer(
+            units,
+            self.parameters_behind(x for site in sites for x in site.weights + site.biases),
+            self.depth[sites[0].z],
+            is_hidden=sites[0].out in self.feeds_a_layer,
+            weight_uses=[self._weight_use(use) for site in sites for use in site.products],
+        )
+
+    def _weight_use(self, product: Use) -> Hashable:
+        """What two like uses of the same weights have in common, though each made its own `w.T`."""
+        node, i = product
+        w = node.inputs[i]
+        side = (node.op, i) if w.ndim > 1 else None  # x @ w is not w @ x
+        return side, w.op, repr(w.params), *map(id, self.parameters_behind([w]))
 
     def parameters_behind(self, values: Iterable[Value]) -> list[Value]:
         """The parameters that these weights are made from."""
-        met = list(dict.fromkeys(values))
-        known = set(met)
-        for node in met:
-            new = [x for x in dict.fromkeys(node.inputs) if x not in known]
-            known.update(new)
-            met += [x for x in new if x in self.from_parameters]
-        return [x for x in met if x in self.parameters]
+        enter = self.from_parameters.__contains__
+        behind = (x for value in values for x in topological_order(value, enter=enter))
+        return [x for x in dict.fromkeys(behind) if x in self.parameters]
+
+
+def _pop_oldest(nodes: set[Value]) -> Value:
+    nodes.remove(oldest := min(nodes, key=attrgetter("serial")))
+    return oldest
+
+
+def _is_custom(node: Value) -> bool:
+    return node.op is not None and node.op.kind == "custom"
 
 
 def _is_zero(x: Value) -> bool:

@@ -5,13 +5,14 @@ Only `data`, `grad`, `_prev`, `_op` and `label` are read. None of that engine's 
 
 from __future__ import annotations
 
-from graphlib import CycleError, TopologicalSorter
+from functools import cache
 from typing import Any
 
 from ..engine.conversion import to_floats
 from ..engine.declarations import BUILT_IN
 from ..engine.op import Op
 from ..engine.value import Value
+from ..support.order import after_sources
 from .formula import Binding, Formula
 from .names import callers_variables
 
@@ -29,33 +30,31 @@ class _ForeignOp(Op):
 
 def copies_of(root: Any) -> dict[int, Value]:
     """A Value for `root` and for each node behind it, by the id of that node."""
-    nodes, waiting = {id(root): root}, [root]
-    inputs: dict[int, list[int]] = {}
-    for node in waiting:  # which grows as inputs are found
-        if not is_foreign(node):
+    nodes = {id(root): root}  # their own == may compare numbers, so they go by id
+
+    @cache
+    def inputs(key: int) -> list[int]:
+        if not is_foreign(node := nodes[key]):
             raise TypeError(f"_prev must hold the nodes that an op was given, not {node!r}")
         previous = list(node._prev or ())
         if isinstance(node._prev, set | frozenset):  # its order differs from run to run
             previous.sort(key=lambda x: [str(getattr(x, key, "")) for key in ("label", "data")])
-        inputs[id(node)] = [id(x) for x in previous]
-        waiting += {id(x): x for x in previous if id(x) not in nodes}.values()
         nodes.update((id(x), x) for x in previous)
-    try:
-        order = list(TopologicalSorter(inputs).static_order())
-    except CycleError:
-        raise ValueError("a node is among its own inputs, so _prev leads in a circle") from None
+        return [id(x) for x in previous]
 
     variables = {id(thing): name for name, thing in reversed(callers_variables())}
     copies: dict[int, Value] = {}
-    for key in order:
+    for key in after_sources([id(root)], inputs):
+        if any(x not in copies for x in inputs(key)):
+            raise ValueError("a node is among its own inputs, so _prev leads in a circle")
         node = nodes[key]
         label = getattr(node, "label", None) or variables.get(key)
         copies[key] = copy = Value(node.data, label and str(label))
         if getattr(node, "grad", None) is not None:
             copy.raw_grad, copy.used_by = to_floats(node.grad), ()
-        if inputs[key]:
+        if inputs(key):
             copy.op = _op_called(str(getattr(node, "_op", "") or "op"))
-            copy.inputs = tuple(copies[x] for x in inputs[key])
+            copy.inputs = tuple(copies[x] for x in inputs(key))
             copy.saved = tuple(x.raw for x in copy.inputs)
     return copies
 
@@ -68,9 +67,8 @@ def _op_called(name: str) -> Op:
             return Formula(f" {name.replace('*', '·')} ".join(texts), "")
         if len(inputs) == 1 and name.startswith(("**", "^")):
             return Formula(texts[0] + name, "")
-        return Formula(
-            f"{name}({texts[0]})" if len(inputs) == 1 and name.isidentifier() else name, ""
-        )
+        is_function = len(inputs) == 1 and name.isidentifier()
+        return Formula(f"{name}({texts[0]})" if is_function else name, "")
 
     ours = BUILT_IN.get(name.lower())  # a large graph folds at its activations
     role = "activation" if ours and ours.role == "activation" else ""

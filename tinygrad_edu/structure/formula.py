@@ -107,8 +107,8 @@ def symbol(name: str) -> Formula:
     if simple:
         letter, first, second, t, index = simple.groups("")
         below = ",".join(filter(None, [first, second]))
-        latex = _latex_character(letter).removesuffix("{}") + f"_{{{below}}}" * bool(below)
-        return Formula(name, latex + f"^{{t={t}}}" * bool(t) + index)
+        scripts = (f"_{{{below}}}" if below else "") + (f"^{{t={t}}}" if t else "")
+        return Formula(name, _latex_character(letter).removesuffix("{}") + scripts + index)
     is_one_word = re.fullmatch(r"[\w.∂/]+(\[.*\])?", name)
     return Formula(name, latex_text(name), Binding.ATOM if is_one_word else Binding.SUM)
 
@@ -195,7 +195,7 @@ def rule_formula(
     result, given = rule_graph(node, i, np.ones_like(node.raw, float))
     if isinstance(result.op, OpaqueRule):
         name = f"{node.op}'" if len(inputs) == 1 else f"∂{i}_{node.op}"
-        return multiplied([*[g] * (g.constant != 1), call(name, inputs)])
+        return call(name, inputs) if g.constant == 1 else multiplied([g, call(name, inputs)])
     return graph_formula(result, dict(zip(given, [g, out, *inputs], strict=True)))
 
 

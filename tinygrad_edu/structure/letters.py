@@ -28,18 +28,18 @@ def textbook_letters(
     layer that ran at several time steps has z1_t0, z1_t1, ... Products of single numbers count
     only where a hidden activation shows that they are a network.
     """
-    layers = [layer for layer in layers if not layer.sites[0].is_lookup]
+    layers = [layer for layer in layers if layer.sites[0].kind == "dense"]
     if not any(x.is_hidden and role(x.sites[0].out) == "activation" for x in layers):
         layers = [x for x in layers if role(x.sites[0].products[0][0]) == "matrix product"]
     sites = [site for layer in layers for site in layer.sites]
-    is_lone_unit = len(sites) == 1 and sites[0].unit_axis is None
-    uses = Counter(layer.parameters[0] for layer in layers)
+    is_lone_unit = len(sites) == 1 and sites[0].axis is None
+    uses = Counter(layer.weight_uses[0] for layer in layers)
     numbers = {first: "" if is_lone_unit else str(n) for n, first in enumerate(uses, 1)}
-    hidden = {layer.parameters[0] for layer in layers if layer.is_hidden}
+    hidden = {layer.weight_uses[0] for layer in layers if layer.is_hidden}
 
     letters: dict[Value, str] = {}
     for layer in layers:
-        first = layer.parameters[0]
+        first = layer.weight_uses[0]
         n, t = numbers[first], time_step(layer.sites[0].sums[0]) if uses[first] > 1 else None
         when = "" if t is None else f"_t{t}"
         for row, site in ((row, x) for row, calls in enumerate(layer.units) for x in calls):
@@ -56,9 +56,8 @@ def textbook_letters(
             if x.op is None and len(site.products) == 1:
                 letters.setdefault(x, "x")
 
-    outputs = {
-        x for layer in layers if not layer.is_hidden for s in layer.sites for x in (s.z, s.out)
-    }
+    last_sites = [site for layer in layers if not layer.is_hidden for site in layer.sites]
+    outputs = {x for site in last_sites for x in (site.z, site.out)}
     for node in nodes:
         compares = role(node) == "loss" or (node.op is not None and node.op.symbol == "-")
         if compares and not outputs.isdisjoint(node.inputs):
@@ -107,19 +106,19 @@ def with_suffix(name: str, suffix: str) -> str:
     return stem + suffix + bracket + index
 
 
+def _are_copies(x: Value, y: Value) -> bool:
+    return not (x.requires_grad or y.requires_grad) and np.array_equal(x.raw, y.raw)
+
+
 def _told_apart(symbols: dict[Value, str]) -> dict[Value, str]:
     """Number the nodes that share a symbol. The copies of one array keep theirs."""
     sharing = defaultdict(list)
     for node, name in symbols.items():
         sharing[name].append(node)
     for name, (first, *others) in sharing.items():
-        is_constant = not first.requires_grad
-        if all(
-            is_constant and not x.requires_grad and np.array_equal(x.raw, first.raw) for x in others
-        ):
+        if all(_are_copies(first, other) for other in others):
             continue
         numbered = (with_suffix(name, f"{n}" if name == "data" else f"_{n}") for n in count(1))
-        symbols.update(
-            zip([first, *others], (x for x in numbered if x not in sharing), strict=False)
-        )
+        free = (x for x in numbered if x not in sharing)
+        symbols.update(zip([first, *others], free, strict=False))
     return symbols

@@ -109,22 +109,15 @@ def _opened(thing: Any) -> trees.Branches:
     return attributes(thing) if is_plain else None
 
 
-def calls_of(node: Value) -> list[ModuleCall]:
-    """The module calls that `node` was made in, outermost first."""
-    calls, call = [], node.call
-    while call is not None:
-        calls.append(call)
-        call = call.outer
-    return calls[::-1]
+def nesting(call: ModuleCall | None) -> list[ModuleCall]:
+    """This module call and those that it was made in, outermost first."""
+    return [] if call is None else [*nesting(call.outer), call]
 
 
 def outermost_modules(nodes: list[Value], model: Module | None) -> list[Module]:
-    found = {} if model is None else {id(model): model}
-    for call in dict.fromkeys(node.call for node in nodes if node.op is not None):
-        while call is not None and call.outer is not None:
-            call = call.outer
-        if call is not None:
-            found.setdefault(id(call.module), call.module)
+    calls = dict.fromkeys(node.call for node in nodes if node.op is not None and node.call)
+    roots = [model, *(nesting(call)[0].module for call in calls)]
+    found = {id(root): root for root in roots if root is not None}
     inner = {id(m) for root in found.values() for path, m in root.named_modules() if path}
     return [root for key, root in found.items() if key not in inner]
 

@@ -12,11 +12,12 @@ from ..engine.mode import ModuleCall
 from ..engine.provenance import is_declared
 from ..engine.value import Value
 from ..nn.plain import as_module
+from ..support.text import numbered_uses
 from .blocks import Arrow, Block, find_blocks
 from .dense import DenseLayer
 from .finding_dense import DenseFinder
 from .letters import short_symbols, textbook_letters
-from .names import Names, calls_of, outermost_modules
+from .names import Names, nesting, outermost_modules
 from .recurrence import Recurrence, find_recurrences
 
 
@@ -73,63 +74,57 @@ class Structure:
             name if sharing[name] == 1 else self._shared_path(layer.parameters[:1], len(layers))
             for name, layer in zip(names, layers, strict=True)
         ]
-        uses, so_far = Counter(names), Counter[str]()
-        for layer, name in zip(layers, names, strict=True):
-            so_far[name] += 1
-            layer.name = f"{name} (use {so_far[name]})" if uses[name] > 1 else name
+        for layer, name in zip(layers, numbered_uses(names), strict=True):
+            layer.name = name
         return layers
 
-    @property
+    @cached_property
     def blocks(self) -> list[Block]:
         """Every op is in one block, and each block comes after those that feed it."""
-        return self._diagram[0]
+        blocks = find_blocks(self.finder, self.layers, self._declared)
+        for block in blocks:
+            if block.dense is not None:
+                block.name = self._shared_path(block.dense.parameters, len(self.layers))
+            elif block.module is not None:
+                block.name = self.names.of_module(block.module)
+        return blocks
 
     @property
     def arrows(self) -> list[Arrow]:
-        return self._diagram[1]
+        return [arrow for block in self.blocks for arrow in block.arrows]
 
     @cached_property
     def recurrences(self) -> list[Recurrence]:
         """The loops over time, each with its blocks by step."""
-        return find_recurrences(self.blocks, self.arrows)
+        return find_recurrences(self.blocks)
 
     @cached_property
     def block_of(self) -> dict[Value, Block]:
         return {node: block for block in self.blocks for node in block.nodes}
 
     @cached_property
-    def _diagram(self) -> tuple[list[Block], list[Arrow]]:
-        blocks, arrows = find_blocks(self.finder, self.layers, self._declared)
-        for block in blocks:
-            if block.dense is not None:
-                block.name = self._shared_path(block.dense.parameters, len(self.layers))
-            elif block.module is not None:
-                block.name = self.names.of_module(block.module)
-        return blocks, arrows
-
-    @cached_property
-    def _calls(self) -> dict[ModuleCall | None, list[ModuleCall]]:
-        return {call: calls_of(x) for call, x in {x.call: x for x in self.nodes}.items()}
-
-    @cached_property
     def _declared(self) -> dict[Value, ModuleCall]:
-        """The ops of modules that declare a kind other than dense, with the outermost such call."""
-        owners = {
-            innermost: call
-            for innermost, calls in self._calls.items()
-            for call in reversed(calls)
-            if type(call.module).declaration.kind not in ("", "dense", "lookup")
-        }
+        """The ops of modules that declare a kind other than dense, with the outermost such call.
+
+        A recurrent module that does not mark its time steps is read like any loop of the user's.
+        """
+        calls = {x.call: nesting(x.call) for x in self.nodes}
+        with_steps = {id(x.module) for xs in calls.values() for x in xs if x.time_step is not None}
+        owners = {}
+        for innermost, around in calls.items():
+            for call in reversed(around):
+                kind = type(call.module).declaration.kind
+                is_unmarked = kind == "recurrent" and id(call.module) not in with_steps
+                if kind not in ("", "dense", "lookup") and not is_unmarked:
+                    owners[innermost] = call
         return {x: owners[x.call] for x in self.nodes if x.inputs and x.call in owners}
 
     @cached_property
     def finder(self) -> DenseFinder:
-        inside = {
-            innermost
-            for innermost, calls in self._calls.items()
-            if any(self.model is None or call.module is self.model for call in calls)
-        }
-        in_model = {x for x in self.nodes if x.inputs and x.call in inside}
+        def is_in_model(node: Value) -> bool:
+            return any(self.model is None or x.module is self.model for x in nesting(node.call))
+
+        in_model = {node for node in self.nodes if node.inputs and is_in_model(node)}
         return DenseFinder(self.users, self.parameters, in_model, self._declared)
 
     def _shared_path(self, parameters: list[Value], n_layers: int) -> str:

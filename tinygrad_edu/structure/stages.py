@@ -1,4 +1,4 @@
-"""Every layer with weights, dense or not, as units with an activation, and which feeds which."""
+"""Every layer with weights, dense or not, as units with an activation."""
 
 from __future__ import annotations
 
@@ -8,27 +8,22 @@ from dataclasses import dataclass, field
 
 from ..engine.graph import depending_on, nodes_of
 from ..engine.value import Value
-from .blocks import Block
-from .dense import DenseLayer, Site, role
+from ..support.text import numbered_uses
+from .blocks import Block, parameters_of
+from .dense import DenseLayer, Site, matching_axes, role
 from .network import Structure
 
 
-@dataclass(eq=False)
-class Stage:
-    """A layer, with the norm and the activation that follow it."""
+@dataclass(eq=False, kw_only=True)
+class Stage(DenseLayer):
+    """A layer of any kind, with the norm and the activation that follow it."""
 
-    layer: DenseLayer
     blocks: list[Block]  # one, or one for each time step or example that it ran on
     norms: list[Block] = field(default_factory=list)
-    sources: set[Stage] = field(default_factory=set)  # the stages that feed it, with none between
 
     @property
     def kind(self) -> str:
         return self.blocks[0].kind
-
-    @property
-    def parameters(self) -> list[Value]:
-        return list(dict.fromkeys(p for x in self.blocks + self.norms for p in x.parameters))
 
 
 def find_stages(structure: Structure) -> list[Stage]:
@@ -42,27 +37,33 @@ def find_stages(structure: Structure) -> list[Stage]:
         elif block.parameters and block.kind != "loss":
             groups[block.depth, *block.parameters].append(block)
 
-    stages = [Stage(x[0].dense or _as_layer(x, structure), x) for x in groups.values()]
+    stages = [_stage(blocks, structure) for blocks in groups.values()]
     others = [stage for stage in stages if stage.kind != "norm" and not stage.blocks[0].dense]
-    structure.finder.attach_later_activations([site for x in others for site in x.layer.sites])
+    structure.finder.attach_later_activations([site for x in others for site in x.sites])
     for stage in stages:
         stage.norms = _norms_after(stage, structure)
+        stage.parameters = parameters_of(stage.blocks + stage.norms)
     absorbed = {block for stage in stages for block in stage.norms}
     stages = [stage for stage in stages if stage.blocks[0] not in absorbed]
-    structure.finder.attach_later_activations([site for x in stages for site in x.layer.sites])
-    _connect(stages, structure)
-    return sorted(stages, key=lambda stage: stage.blocks[0].depth)
+    structure.finder.attach_later_activations([site for x in stages for site in x.sites])
+    stages.sort(key=lambda stage: stage.depth)
+    for stage, name in zip(stages, numbered_uses([x.name for x in stages]), strict=True):
+        stage.name = name
+    return stages
 
 
-def _as_layer(blocks: list[Block], structure: Structure) -> DenseLayer:
-    steps = [block for block in blocks if block.time_step is not None]
-    sites = [_site(block, structure) for block in steps or blocks]
-    is_hidden = sites[-1].out in structure.finder.feeds_a_layer
+def _stage(blocks: list[Block], structure: Structure) -> Stage:
     first = blocks[0]
-    held = {p for _, p in first.module.named_weights()} if first.module is not None else set()
-    is_whole_module = first.kind == "recurrent" or held == set(first.parameters)
-    name = first.name if is_whole_module else structure.parameters[first.parameters[0]]
-    return DenseLayer([sites], first.parameters, first.depth, is_hidden, name or first.kind)
+    if first.dense is not None:
+        units, name, is_hidden = first.dense.units, first.dense.name, first.dense.is_hidden
+    else:
+        steps = [block for block in blocks if block.time_step is not None]
+        units = [[_site(block, structure) for block in steps or blocks]]
+        is_hidden = units[0][-1].out in structure.finder.feeds_a_layer
+        held = {p for _, p in first.module.named_weights()} if first.module is not None else set()
+        is_whole_module = first.kind == "recurrent" or held == set(first.parameters)
+        name = first.name if is_whole_module else structure.parameters[first.parameters[0]]
+    return Stage(units, [], first.depth, is_hidden, name or first.kind, blocks=blocks)
 
 
 def weights_in(block: Block, structure: Structure) -> set[Value]:
@@ -80,19 +81,25 @@ def _site(block: Block, structure: Structure) -> Site:
     z, weights, own = block.outputs[-1], weights_in(block, structure), set(block.nodes)
     while block.kind == "code" and z.op and z.op.kind == "layout" and z.inputs[0] in own:
         z = z.inputs[0]  # a reshape at the end prepares what comes next
+
+    # Undo elementwise ops, the latest first. Wherever all of them start from one node, that is z.
     steps: list[Value] = []
-    taken, needed = list[Value](), {z}
-    while (node := max(needed, key=lambda x: x.serial)) in own and node.op is not None:
-        if node.op.kind not in ("elementwise", "logical") or not weights.isdisjoint(node.inputs):
+    undone: list[Value] = []
+    needed = {z}
+    while needed:
+        node = max(needed, key=lambda x: x.serial)
+        is_elementwise = node.op is not None and node.op.kind in ("elementwise", "logical")
+        if node not in own or not is_elementwise or not weights.isdisjoint(node.inputs):
             break
-        taken.append(node)
+        undone.insert(0, node)
         needed = needed - {node} | {x for x in node.inputs if x.shape or x.requires_grad}
         if len(needed) == 1:
-            (z,), steps = needed, taken[::-1]
-        if not needed:
-            break
-    axis = None if not z.shape else 1 if z.ndim == 4 else -1  # images have their channels on axis 1
-    site = Site([], z, block.nodes, steps=steps, axis=axis)
+            (z,), steps = needed, list(undone)
+
+    site = Site([], z, block.nodes, steps=steps)
+    if z.shape:  # the units are what the last weights have one slice each for
+        last = [x for node in block.nodes for x in node.inputs if x in weights][-1:]
+        site.axis = next((axis for w in last for _, axis in matching_axes(w, z)), -1)
     if block.kind == "convolution":  # each filter is a unit with a row of weights
         for node in block.nodes:
             found = [(node, i) for i, x in enumerate(node.inputs[:2]) if x in weights]
@@ -104,7 +111,7 @@ def _site(block: Block, structure: Structure) -> Site:
 def _norms_after(stage: Stage, structure: Structure) -> list[Block]:
     """The blocks with weights on the way to the activation, or else a norm that follows at once."""
     norms = []
-    for site in stage.layer.sites:
+    for site in stage.sites:
         start = site.sums[-1]
         if not site.steps and stage.kind != "norm":
             users = {structure.block_of[x] for x in structure.users[start]}
@@ -113,16 +120,3 @@ def _norms_after(stage: Stage, structure: Structure) -> list[Block]:
         between = depending_on([start], nodes_of(site.z, since=start.serial), by_gradient=False)
         norms += [structure.block_of[x] for x in between - {start}]
     return [x for x in dict.fromkeys(norms) if x.parameters and x not in stage.blocks]
-
-
-def _connect(stages: list[Stage], structure: Structure) -> None:
-    stage_of = {block: stage for stage in stages for block in stage.blocks}
-    feeding: dict[Block, list[Block]] = defaultdict(list)
-    for arrow in structure.arrows:
-        feeding[arrow.user] += [arrow.source] if arrow.source else []
-    latest: dict[Block, set[Stage]] = {}  # the last stages on the routes to a block's output
-    for block in structure.blocks:
-        latest[block] = {stage for source in feeding[block] for stage in latest[source]}
-        if (stage := stage_of.get(block)) is not None:
-            stage.sources |= latest[block] - {stage}
-            latest[block] = {stage}

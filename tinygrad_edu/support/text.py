@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import html
+from collections import Counter
 from collections.abc import Iterable, Sequence
+
+# These classes keep a notebook from typesetting whatever stands between two dollar signs.
+NOT_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
 
 
 def number(x: float, digits: int = 4) -> str:
@@ -39,12 +43,17 @@ def html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
         return f"<tr>{''.join(shown)}</tr>"
 
     body = "".join(row("td", cells) for cells in rows)
-    # These classes keep a notebook from typesetting whatever stands between two dollar signs.
-    return f'<table class="tex2jax_ignore mathjax_ignore">{row("th", header)}{body}</table>'
+    return f"<table {NOT_MATHS}>{row('th', header)}{body}</table>"
 
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def numbered_uses(names: Sequence[str]) -> list[str]:
+    """A name that comes several times becomes "name (use 1)", "name (use 2)" and so on."""
+    uses = {name: iter(range(1, n + 1)) for name, n in Counter(names).items() if n > 1}
+    return [f"{name} (use {next(uses[name])})" if name in uses else name for name in names]
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:

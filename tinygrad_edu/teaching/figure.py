@@ -97,9 +97,8 @@ def in_latex(diagram: Diagram) -> str:
     for shape in ElementTree.fromstring(svg).iter():
         tag, at = shape.tag.rpartition("}")[2], shape.attrib
         fill, stroke = (_colour(at.get(key, "none")) for key in ("fill", "stroke"))
-        points = [
-            f"({x})" for x in re.findall(r"-?[\d.]+,-?[\d.]+", at.get("points", at.get("d", "")))
-        ]
+        outline = at.get("points", at.get("d", ""))
+        points = [f"({x})" for x in re.findall(r"-?[\d.]+,-?[\d.]+", outline)]
         if tag == "polygon":
             commands.append(rf"\path[fill={fill}, draw={stroke}] {' -- '.join(points)};")
         elif tag == "path":

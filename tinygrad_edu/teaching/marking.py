@@ -12,14 +12,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..analysis.explain.links import Array
 from ..engine.arrays import Data
 from ..engine.backward import chain_rule
 from ..engine.graph import passes_back
 from ..engine.value import Value
+from ..structure.dense import Array
 from ..structure.formula import Formula, indexed, partial
 from ..support.text import listed
-from .problem import Problem, Question, is_given
+from .problem import Phase, Problem, Question, is_given
 
 Place: TypeAlias = tuple[Question, int]  # one number of an answer
 Paper: TypeAlias = dict[Place, Decimal]  # a Decimal knows how many digits were written
@@ -78,9 +78,8 @@ def mark(problem: Problem, answers: Mapping[str, Any]) -> Marks:
             verdict, slips[place] = "slips", paper[place]
             after_slips = _reworked(problem, slips, np.asarray)
             working = " = ".join(dict.fromkeys(map(str, problem.working(question, k))))
-            advice = (
-                advice or f"The first slip is {name}, where you have {paper[place]:f}:\n  {working}"
-            )
+            if not advice:
+                advice = f"The first slip is {name}, where you have {paper[place]:f}:\n  {working}"
         marks[verdict].append(name)
     return Marks(**marks, advice=advice)
 
@@ -94,7 +93,7 @@ def _reworked(
     asked = {(question.phase, question.node): question for question in problem.questions}
     nodes = problem.record.nodes
 
-    def carried_on(phase: Any, node: Value, computed: Data) -> Data:
+    def carried_on(phase: Phase, node: Value, computed: Data) -> Data:
         if (question := asked.get((phase, node))) is None:
             return computed
         found[question] = np.array(computed, float)
@@ -112,9 +111,8 @@ def _reworked(
     with suppress(ValueError):  # an op may refuse a wrong number, as a probability of 2
         for node in nodes:
             if node.op is not None and node not in data:
-                data[node] = carried_on(
-                    "forward", node, node.op.run_forward(inputs(node), node.params)
-                )
+                result = node.op.run_forward(inputs(node), node.params)
+                data[node] = carried_on("forward", node, result)
         for node in reversed(nodes):
             g = carried_on("backward", node, grads[node])
             carried_on("update", node, data[node] - (problem.lr or 0) * g)

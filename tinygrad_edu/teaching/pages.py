@@ -96,11 +96,8 @@ def body(problem: Problem, title: str, solution: bool, markup: Markup) -> str:
         if np.ndim(x) != 2:
             return formulas.array(x, problem.digits)
         rows = [[literal(n, problem.digits) for n in row] for row in x]
-        return filled(
-            markup.matrix,
-            [filled(markup.row, row, markup.between_cells) for row in rows],
-            markup.between_rows,
-        )
+        lines = [filled(markup.row, row, markup.between_cells) for row in rows]
+        return filled(markup.matrix, lines, markup.between_rows)
 
     givens = [[problem.symbols.of(x), " = ", matrix(problem.record.data(x))] for x in problem.given]
     parts = [
@@ -115,14 +112,13 @@ def body(problem: Problem, title: str, solution: bool, markup: Markup) -> str:
     for phase, (heading, *task) in _tasks(problem).items():
         parts += [filled(markup.heading, [heading]), filled(markup.paragraph, task)]
         questions = [question for question in problem.questions if question.phase == phase]
-        for question in questions if solution else ():
-            parts += [equation(problem.working(question, k)) for k in range(question.node.size)]
-            parts.append(markup.next_group)
-        names = (problem.printed(x, k) for x in questions for k in range(x.node.size))
-        if not solution:
-            parts.append(
-                filled(markup.blanks, [filled(markup.blank, [name, " ="]) for name in names])
-            )
+        if solution:
+            for x in questions:
+                parts += [equation(problem.working(x, k)) for k in range(x.node.size)]
+                parts.append(markup.next_group)
+        else:
+            names = [problem.printed(x, k) for x in questions for k in range(x.node.size)]
+            parts.append(filled(markup.blanks, [filled(markup.blank, [x, " ="]) for x in names]))
     return "\n".join(filter(None, parts))
 
 
@@ -141,10 +137,8 @@ def _definitions(problem: Problem) -> Iterator[list[Formula]]:
     for node in problem.record.nodes:
         equations = list(defined(node, list(map(symbols.whole, node.inputs))))
         if node in set(problem.computed):
-            yield [
-                symbols.of(node),
-                *(equations.pop(0) if equations else [symbols.definition(node)]),
-            ]
+            sides = equations.pop(0) if equations else [symbols.definition(node)]
+            yield [symbols.of(node), *sides]
         yield from equations
 
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from ..analysis.explain.delta_rule import along_route, partial_sums, routes_from
-from ..analysis.explain.links import Array, Element, Step, steps_into
+from ..analysis.explain.links import Element, Step, steps_into
 from ..analysis.explain.report import Equation
 from ..analysis.explain.symbols import Symbols
+from ..analysis.flow.stops import without_rounding
 from ..engine.graph import nodes_of, passes_back
 from ..engine.value import Value
-from ..structure import BackwardPass, Structure
-from ..structure.dense import role
+from ..structure import Structure
+from ..structure.dense import Array, role
 from ..structure.formula import Binding, Formula, added, indexed, literal, partial, symbol
+
+Phase: TypeAlias = Literal["forward", "backward", "update"]
 
 MOST_ANSWERS, MOST_NUMBERS = 300, 3000  # to work out, and in the whole graph
 _MOST_OPS_IN_A_FORMULA = 40
@@ -27,7 +30,7 @@ _ARITHMETIC = ("sum", "product", "scaling", "total", "loss")  # roles of ops
 class Question:
     """A node's value, its gradient or its value after the step."""
 
-    phase: Literal["forward", "backward", "update"]
+    phase: Phase
     node: Value
     name: str  # to type: z1, delta1, dW1, new_W1
     symbol: Formula  # to print
@@ -37,7 +40,7 @@ class Question:
 class Problem:
     def __init__(self, loss: Value, lr: float | None, digits: int) -> None:
         _refuse_more_than(MOST_NUMBERS, sum(x.size for x in nodes_of(loss)), "holds")
-        self.record, self.lr, self.digits = BackwardPass(loss), lr, digits
+        self.record, self.lr, self.digits = without_rounding(loss), lr, digits
         self.structure = Structure(self.record.nodes)
         written_out = _written_out(self.structure)
         self.symbols = Symbols(self.record, self.structure, (), written_out, digits, abridged=False)
@@ -66,43 +69,30 @@ class Problem:
 
     def _questions(self) -> list[Question]:
         record, symbols = self.record, self.symbols
-        questions: list[Question] = []
+        questions: dict[str, Question] = {}
 
-        def ask(
-            phase: Literal["forward", "backward", "update"],
-            node: Value,
-            name: str,
-            printed: Formula,
-            answer: Array,
-        ) -> None:
-            is_taken = any(name == other.name for other in questions)
-            questions.append(
-                Question(
-                    phase,
-                    node,
-                    printed.text if is_taken else name,
-                    printed,
-                    np.array(answer, float),
-                )
-            )
+        def ask(phase: Phase, node: Value, name: str, printed: Formula, answer: Array) -> None:
+            name = printed.text if name in questions else name  # as when a variable is called dw
+            questions[name] = Question(phase, node, name, printed, np.array(answer, float))
 
         for node in self.computed:
             ask("forward", node, symbols.of(node).text, symbols.of(node), node.raw)
         # A weight's gradient comes as soon as all that it needs is known.
         weights = [x for x in self.given if x.requires_grad]
-        turn = {x: self.structure.users[x][0] for x in weights} | {x: x for x in self.computed[:-1]}
+        turn = {x: self.structure.users[x][0] for x in weights}
+        turn |= {x: x for x in self.computed[:-1] if x.requires_grad}
         for node in sorted(turn, key=lambda x: (-turn[x].serial, not x.inputs)):
             name, gradient = symbols.of(node), record.gradient(node)
-            if delta := node.requires_grad and symbols.delta(node):
+            if delta := symbols.delta(node):
                 ask("backward", node, delta.replace("δ", "delta"), symbol(delta), gradient)
-            elif node.requires_grad:
+            else:
                 ask("backward", node, f"d{name}", partial(symbols.of(record.root), name), gradient)
         for node in weights:
             if self.lr is not None and node in self.structure.parameters:
                 name, new = symbols.of(node), record.data(node) - self.lr * record.gradient(node)
                 printed = Formula(f"new {name}", rf"\text{{new }}{name.latex}")
                 ask("update", node, f"new_{name}", printed, new)
-        return questions
+        return list(questions.values())
 
     def printed(self, question: Question, k: int) -> Formula:
         """What the sheet calls number `k` of the answer."""

@@ -10,34 +10,14 @@ from .picture import set_svg_renderer as set_svg_renderer
 
 # The charts load on first use, so that drawing a graph does not wait for matplotlib.
 if TYPE_CHECKING:
-    from .flow import draw_flow_over_time as draw_flow_over_time
-    from .flow import draw_histograms as draw_histograms
-    from .plots import plot_attention as plot_attention
-    from .plots import plot_confusion as plot_confusion
-    from .plots import plot_curve as plot_curve
-    from .plots import plot_images as plot_images
-    from .plots import plot_predictions as plot_predictions
-    from .plots import plot_regions as plot_regions
-    from .plots import plot_weights as plot_weights
-
-_CHARTS = {
-    "draw_flow_over_time": "flow",
-    "plot_attention": "plots",
-    "draw_histograms": "flow",
-    "plot_confusion": "plots",
-    "plot_curve": "plots",
-    "plot_images": "plots",
-    "plot_predictions": "plots",
-    "plot_regions": "plots",
-    "plot_weights": "plots",
-}
+    from .plots import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
-    if name in _CHARTS:
-        return getattr(import_module(f".{_CHARTS[name]}", __name__), name)
+    if name.startswith(("plot_", "draw_")):
+        return getattr(import_module(".plots", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_CHARTS})
+    return sorted({*globals(), *import_module(".plots", __name__).__all__})

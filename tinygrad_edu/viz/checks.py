@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
 
 from ..analysis.checking import GradCheck
 from ..analysis.nan import NanOrigin
-from ..engine.arrays import Data
 from ..engine.graph import nodes_of
 from ..engine.value import Value
 from ..structure.backward_pass import BackwardPass
@@ -52,22 +49,7 @@ def draw_check(
         if node is None or node not in in_graph:
             node, note = report.root, "it depends on a Value that backward never reaches"
         marked[node] = f"{marked[node]}; {note}" if marked.get(node, note) != note else note
-    with _showing(report.root, report.grads):
-        return draw_graph(report.root, marked=marked, **options)
-
-
-@contextmanager
-def _showing(root: Value, grads: Mapping[Value, Data]) -> Iterator[None]:
-    """Lend the graph these gradients for one picture, in place of any that it holds."""
-    found = {node: (node.raw_grad, node.used_by) for node in nodes_of(root)}
-    try:
-        for node in found:
-            node.raw_grad = grads.get(node)
-            node.used_by = () if node in grads else None
-        yield
-    finally:
-        for node, state in found.items():
-            node.raw_grad, node.used_by = state
+    return draw_graph(report.root, marked=marked, grads=report.grads, **options)
 
 
 def _draw_steps(report: GradCheck, size: tuple[float, float] = (6.4, 3.8)) -> Plot:
@@ -103,5 +85,6 @@ def draw_nan(origin: NanOrigin, **options: Any) -> Diagram:
     loss, first = origin.path[-1], f"the first {number(origin.value)} arises"
     if origin.phase != "backward":
         return draw_graph(loss, marked={origin.node: f"{first} here"}, **options)
-    with _showing(loss, BackwardPass(loss, np.ones(loss.shape)).grads):
-        return draw_graph(loss, marked={origin.node: f"{first} in this op's rule"}, **options)
+    marked = {origin.node: f"{first} in this op's rule"}
+    grads = BackwardPass(loss, np.ones(loss.shape)).grads
+    return draw_graph(loss, marked=marked, grads=grads, **options)

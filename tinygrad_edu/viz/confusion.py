@@ -40,9 +40,8 @@ def plot_confusion(
     if n <= _MOST_NAMED:
         size = 9 if counts.max() < 1000 and n <= 20 else 8
         for i, j in np.argwhere(counts):
-            colour = (
-                PAPER if shares[i, j] > 0.6 else INK if i == j or shares[i, j] > 0.25 else ALARM
-            )
+            on_light = INK if i == j or shares[i, j] > 0.25 else ALARM  # a few mistakes stand out
+            colour = PAPER if shares[i, j] > 0.6 else on_light
             axes.text(j, i, f"{counts[i, j]:.0f}", ha="center", va="center", c=colour, size=size)
         names = [plot_text(name) for name in short_names(range(n) if classes is None else classes)]
         slant: dict[str, Any] = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}

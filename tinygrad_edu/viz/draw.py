@@ -60,8 +60,8 @@ def _drawer(thing: Any) -> Callable[..., Picture]:
 
     alone: dict[type, Callable[..., Picture]] = {
         UpdateRatios: flow.draw_updates,
-        PerceptronHistory: training.draw_training,
-        StructureChoice: training.draw_training,
+        PerceptronHistory: training.draw_perceptron_rule,
+        StructureChoice: training.draw_choice,
     }
     comparable: dict[type, Callable[..., Picture]] = {
         GradientFlow: flow.draw_flow,

@@ -92,9 +92,8 @@ def draw_histograms(flows: Flows, *, title: str | None = None) -> Plot:
     named = {name: _spaced(flow.summary) for name, flow in _named(flows).items()}
     height = 1.1 + 0.32 * max(map(len, named.values()))
     figure, axes = panels(2 * len(named), (4.8, height), columns=2)
-    for (name, layers), outputs, gradients in zip(
-        named.items(), axes[::2], axes[1::2], strict=True
-    ):
+    for n, (name, layers) in enumerate(named.items()):
+        outputs, gradients = axes[2 * n : 2 * n + 2]
         gradients.sharex(axes[1])
         for row, layer in enumerate(layers):
             colour = blend(RAMP, row / max(len(layers) - 1, 1))
@@ -107,10 +106,8 @@ def draw_histograms(flows: Flows, *, title: str | None = None) -> Plot:
         gradients.autoscale(axis="x")
         gradients.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
         gradients.xaxis.set_major_formatter(FuncFormatter(lambda x, _: number(10.0**x, 1)))
-        for each, what in (
-            (outputs, "Outputs"),
-            (gradients, "Size of the gradient at each output"),
-        ):
+        headings = {outputs: "Outputs", gradients: "Size of the gradient at each output"}
+        for each, what in headings.items():
             set_heading(each, f"{name}: {what.lower()}" if name != "" else what)
             each.set_ylim(len(layers) - 0.8, -1)  # the input at the top, as in the table
     return finished(figure, title)
@@ -169,12 +166,9 @@ def draw_flow_over_time(history: Any, *, title: str | None = None) -> Plot:
         _plot_run(flows, loss, sizes, idle)
         set_heading(loss, f"{name}: loss" if name != "" else "Loss")
     _log_axis(*axes[1::3])
-    low, high = (
-        min(0, *(x.get_ylim()[0] for x in axes[::3])),
-        max(x.get_ylim()[1] for x in axes[::3]),
-    )
+    limits = np.array([loss.get_ylim() for loss in axes[::3]])
     for loss in axes[::3]:
-        loss.set_ylim(low, high)
+        loss.set_ylim(min(0, limits.min()), limits.max())
     return finished(figure, title)
 
 
@@ -222,13 +216,9 @@ def _plot_sizes(axes: Axes, sizes: Any, start: int = 0, **look: Any) -> Any:
     (drawn,) = axes.plot(x, np.where(too_small | too_large, np.nan, y), **look)
     for off_scale, height, marker in ((too_small, 0, "v"), (too_large, 1, "^")):
         if off_scale.any():
-            at_edge: dict[str, Any] = {
-                "transform": axes.get_xaxis_transform(),
-                "clip_on": False,
-                "zorder": 5,
-            }
-            edge = np.full(off_scale.sum(), height)
-            axes.plot(x[off_scale], edge, marker, color=look["color"], scaley=False, **at_edge)
+            edge, on_frame = np.full(off_scale.sum(), height), axes.get_xaxis_transform()
+            (marks,) = axes.plot(x[off_scale], edge, marker, scaley=False, transform=on_frame)
+            marks.set(color=look["color"], clip_on=False, zorder=5)
     return drawn
 
 

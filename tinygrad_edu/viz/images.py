@@ -11,17 +11,17 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..structure.dense import Site
 from ..support.arguments import whole_size
-from ..support.text import listed
+from ..support.text import listed, numbered_uses
 from ..training.data_checks import Array, as_array
 from .axes import finished, label, panels, set_heading, short_names
 from .network.run import Run, run
 from .picture import Plot
 from .style import ALARM, FAINT, INK, NEGATIVE, PAPER, POSITIVE, plot_text
 
-_SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, PAPER, POSITIVE]).with_extremes(
-    bad=FAINT
-)
+_RAMP = LinearSegmentedColormap.from_list("signed", [NEGATIVE, PAPER, POSITIVE])
+_SIGNED = _RAMP.with_extremes(bad=FAINT)
 _SHARES = LinearSegmentedColormap.from_list("shares", [PAPER, POSITIVE, INK])
 _SMALLEST_IMAGE = 64  # 16 or 36 inputs are more often a table's columns than a square of pixels
 _MOST_NAMED = 30  # the most rows or columns that get a label each
@@ -110,13 +110,13 @@ def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
         asked = "Layer or other weights" if layer is None else f"layer {layer!r}"
         raise ValueError(f"this model has no {asked}. Its weights: {listed(paths.values(), 12)}")
     blocks = [x for x in passes.structure.blocks if set(x.parameters) & set(wanted)]
-    for block in (x for x in blocks if x.kind != "lookup"):
+    # A table that is looked up or only added, as that of positions is, is no layer.
+    layers = [x for x in blocks if x.dense or x.kind not in ("code", "sum")]
+    for block in (x for x in layers if x.kind != "lookup"):
         tensors = [p for p in block.parameters if p.ndim > 1 and p in set(wanted)]
-        if block.dense is not None and all(p.ndim == 2 for p in tensors):
-            sites = [calls[0] for calls in block.dense.units]
-            parts = [site.by_unit([x.saved[i] for x, i in site.products]) for site in sites]
-            if rows := [part for part in parts if part is not None]:
-                return np.vstack(rows), "unit"
+        rows = block.dense.by_unit(Site.weight_rows) if block.dense else None
+        if rows is not None and all(p.ndim == 2 for p in tensors):
+            return rows, "unit"
         if tensors:
             wanted = tensors
             break
@@ -157,13 +157,12 @@ def plot_attention(
     passes = run(model, example)
     is_batch = passes.input_shape is None or len(passes.input_shape) > 1
     maps, across = [], 1
-    for block in passes.structure.blocks:
-        for weights in block.attention_weights:
-            first = weights.raw[0] if is_batch and weights.ndim > 2 else weights.raw
-            heads = first.reshape(-1, *first.shape[-2:])
-            across = max(across, len(heads))
-            for i, head in enumerate(heads):
-                maps.append((f"{block.name}, head {i}" if heads[1:].size else block.name, head))
+    found = [(block.name, x) for block in passes.structure.blocks for x in block.attention_weights]
+    for name, (_, weights) in zip(numbered_uses([name for name, _ in found]), found, strict=True):
+        first = weights.raw[0] if is_batch and weights.ndim > 2 else weights.raw
+        heads = first.reshape(-1, *first.shape[-2:])
+        across = max(across, len(heads))
+        maps += [(f"{name}, head {i}" if len(heads) > 1 else name, x) for i, x in enumerate(heads)]
     if not maps:
         raise ValueError("this model has no attention: no weights that add up to 1 mix its steps")
     if labels is not None and len(labels) != maps[0][1].shape[1]:
@@ -226,9 +225,8 @@ def _tiled(
     for i, axes in enumerate(all_axes):
         drawn = axes.imshow(tiles[i], interpolation="none", **colours)
         axes.set(xticks=[], yticks=[])
-        axes.spines[:].set(
-            visible=True, color=ALARM if flags[i] else FAINT, lw=0.8 + 1.2 * flags[i]
-        )
+        colour, width = (ALARM, 2.0) if flags[i] else (FAINT, 0.8)
+        axes.spines[:].set(visible=True, color=colour, lw=width)
         if texts:
             set_heading(axes, texts[i], ALARM if flags[i] else INK, size=9)
     return figure, drawn

@@ -13,13 +13,15 @@ from ..support.text import number
 from ..training import History
 from .axes import add_legend, by_name, finished, panels, percent, series_colour
 from .confusion import plot_confusion
+from .flow import draw_flow_over_time, draw_histograms
 from .images import plot_attention, plot_images, plot_weights
 from .picture import Plot
 from .regions import plot_curve, plot_predictions, plot_regions
 from .style import MUTED
 
 __all__ = [
-    "draw_history",
+    "draw_flow_over_time",
+    "draw_histograms",
     "plot_attention",
     "plot_confusion",
     "plot_curve",

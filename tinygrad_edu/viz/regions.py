@@ -77,11 +77,9 @@ def plot_regions(
         grid = np.column_stack([across.ravel(), up.ravel()])
         is_swapped = given_columns and fitted_of(one).columns not in (None, given_columns)
         outputs = predict(one, grid[:, ::-1] if is_swapped else grid)
-        scores = (
-            np.column_stack([np.full(len(outputs), cut), outputs])
-            if is_single(outputs)
-            else outputs
-        )
+        scores = outputs
+        if is_single(outputs):  # class 0 wins where the output is below the threshold
+            scores = np.column_stack([np.full(len(outputs), cut), outputs])
         fill_regions(axes, across, up, scores.reshape(_GRID, _GRID, -1))
         right = right_classes(at_examples, y)
         points = scatter_classes(axes, X, right)
@@ -127,19 +125,12 @@ def fill_regions(axes: Axes, across: Array, up: Array, scores: Array) -> None:
 def scatter_classes(axes: Axes, X: Array, classes: Array) -> dict[int, Any]:
     """The examples as points. Returns what was drawn for each class."""
     shown, size = _sample(len(X)), 90 if len(X) <= 12 else 22 if len(X) <= 400 else 10
-    return {
-        int(k): axes.scatter(
-            X[shown & (classes == k), 0],
-            X[shown & (classes == k), 1],
-            s=size,
-            color=series_colour(k),
-            marker=MARKERS[k % len(MARKERS)],
-            edgecolors=PAPER,
-            linewidths=0.5,
-            zorder=3,
-        )
-        for k in np.unique(classes)
-    }
+    drawn = {}
+    for k in map(int, np.unique(classes)):
+        x, y = X[shown & (classes == k)].T
+        colour, marker = series_colour(k), MARKERS[k % len(MARKERS)]
+        drawn[k] = axes.scatter(x, y, size, color=colour, marker=marker, ec=PAPER, lw=0.5, zorder=3)
+    return drawn
 
 
 def _sample(n: int) -> Array:

@@ -113,11 +113,6 @@ def dot_html(text: str) -> str:
     return escaped.replace("]", "&#93;") or " "
 
 
-def dot_text(text: str) -> str:
-    """A whole Graphviz label that shows `text` as it is. Each newline starts a line."""
-    return f"<{'<br/>'.join(map(dot_html, text.split(chr(10))))}>"
-
-
 def plot_text(text: str) -> str:
     """`text` for matplotlib, which would typeset whatever stands between two dollar signs."""
     return "\n".join(map(printable, text.split("\n"))).replace("$", r"\$")

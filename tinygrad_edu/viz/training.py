@@ -16,14 +16,6 @@ from .regions import fill_regions, scatter_classes, spanning
 from .style import ALARM, INK, MUTED
 
 
-def draw_training(record: Any, **options: Any) -> Plot:
-    if isinstance(record, PerceptronHistory):
-        return draw_perceptron_rule(record, **options)
-    if isinstance(record, StructureChoice):
-        return draw_choice(record, **options)
-    raise TypeError(f"there is no picture of a {type(record).__name__}")
-
-
 def draw_perceptron_rule(
     history: PerceptronHistory, *, frames: int = 8, title: str | None = None
 ) -> Plot:

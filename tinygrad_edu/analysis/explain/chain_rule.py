@@ -121,10 +121,8 @@ def _path(found: PathMap, symbols: Symbols, groups: list[list[Step]]) -> Path:
         if steps[1:]:
             factors.append(Factor(name, words(f"[{len(steps):,} factors]"), _along(found, steps)))
         else:
-            factors += [
-                *_hook(found, first.target),
-                Factor(name, symbols.slope(first), first.slope),
-            ]
+            factors += _hook(found, first.target)
+            factors.append(Factor(name, symbols.slope(first), first.slope))
     at_w, whole = _hook(found, found.start), list(chain.from_iterable(groups))
     return Path(factors + at_w, _along(found, whole) * math.prod(x.value for x in at_w))
 
@@ -147,9 +145,8 @@ def _definitions(symbols: Symbols, on_paths: set[Value]) -> list[Equation]:
         if not node.shape:
             equation.append(literal(record.data(node)))
         elif not equation[1:] and name is None:
-            size = words(
-                f"{shape_text(node.shape)} {'computed' if node.inputs else 'given'} numbers"
-            )
+            origin = "computed" if node.inputs else "given"
+            size = words(f"{shape_text(node.shape)} {origin} numbers")
             equation.append(array(record.data(node)) if node.size <= 6 else size)
         if equation[1:]:
             equations[equation[0]] = equation

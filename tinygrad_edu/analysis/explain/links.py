@@ -15,9 +15,8 @@ from ...engine.ops.layout import along
 from ...engine.ops.reductions import axes_of
 from ...engine.value import Value
 from ...structure.backward_pass import contribution, rule_result
-from ...structure.dense import role, unit_axes
+from ...structure.dense import Array, role, unit_axes
 
-Array: TypeAlias = np.ndarray[Any, Any]
 Element: TypeAlias = tuple[Value, int]  # one number of a node, by its flat position
 # Each link is a place in the input, a place in the output and a slope. True if none is missing.
 Links: TypeAlias = tuple[Iterable[tuple[int, int, float]], bool]
@@ -154,7 +153,7 @@ def is_elementwise(node: Value, i: int) -> bool:
 
 def is_factor(node: Value, i: int) -> bool:
     """Whether input `i` is one of the two sides of a product of rows and columns."""
-    return i < 2 and role(node) == "matrix product" and unit_axes(node, i) is not None
+    return i < 2 and node.op is not None and node.op.unit_axes is not None
 
 
 def product_terms(node: Value) -> list[Array]:
@@ -202,9 +201,7 @@ def _through_product(node: Value, i: int, places: list[int]) -> Links:
 
 def _one_source_each(sources: Array, places: list[int], slopes: Data, g: Data) -> Links:
     flat, slopes = np.ravel(sources), np.broadcast_to(slopes, sources.shape).ravel()
-    kept = targets = np.flatnonzero(
-        flat == places[0] if len(places) == 1 else np.isin(flat, places)
-    )
+    kept = targets = np.flatnonzero(np.isin(flat, places))
     if len(targets) > MOST_LINKS:
         kept = targets[np.argsort(-np.abs(slopes * np.ravel(g))[targets])[:MOST_LINKS]]
     found = zip(flat[kept].tolist(), kept.tolist(), slopes[kept].tolist(), strict=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...engine.graph import passes_back
 from ...engine.value import Value
-from ...structure.backward_pass import BackwardPass
+from ...structure.backward_pass import BackwardPass, sent_back, uses_by
 from .links import MOST_LINKS, Element, Step, steps_into
 
 _LOG_OF_ZERO = -1e9  # finite, so that paths with a zero in them still have an order
@@ -118,15 +118,9 @@ def _log_size(x: float) -> float:
 
 def _hook_factors(record: BackwardPass) -> dict[Value, Any]:
     """For each node with hooks, what they multiplied each element of its gradient by."""
-    arrived: dict[Value, Any] = {node: 0.0 for node in record.grads if node.hooks}
-    if not arrived:
-        return {}
-    if record.root in arrived:
-        arrived[record.root] = 1.0
-    for node in record.grads:
-        for edge in record.edges(node):
-            if edge.source in arrived:
-                arrived[edge.source] = arrived[edge.source] + edge.contribution
+    hooked = {node for node in record.grads if node.hooks}
+    uses = [(node, i) for node, i in uses_by(record.grads) if node.inputs[i] in hooked]
+    arrived = sent_back(uses, record.grads) | dict.fromkeys(hooked & {record.root}, 1.0)
     ratios = {node: np.ravel(np.divide(record.grads[node], g)) for node, g in arrived.items()}
     # A hook that only looks is left out, and so is one that makes something of nothing.
     ratios = {node: np.where(np.isfinite(ratio), ratio, 1.0) for node, ratio in ratios.items()}

@@ -204,6 +204,8 @@ class Symbols:
                 return outer((stand_ins[node], k))
             if node not in variable:
                 return literal(np.ravel(node.raw)[k], self.digits)
+            if self.in_numbers and node.op and node.op.kind == "logical" and not node.op.symbol:
+                return self._number(np.ravel(node.raw)[k])  # at a tie, its inputs cannot tell
             if self.in_numbers and not self.abridged and node.op and node.op.definition:
                 return self._by_definition(element, term)
             if formula := self._one_op(element, term, formulas.simplified):

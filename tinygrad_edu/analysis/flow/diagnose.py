@@ -32,16 +32,17 @@ def diagnosed(
     beats_chance = flow.chance and (flow.cross_entropy or 0) < LEARNED * flow.chance
     has_learned = bool(error <= SOLVED or beats_chance)
     symmetric = units.symmetric(layers)
-    found += [symmetric, units.dead_units(layers, error), flat := units.saturated(layers, error)]
+    saturated = units.saturated(layers, error)
+    found += [symmetric, units.dead_units(layers, error), saturated]
+    untrained_loops = [] if has_learned else flow.recurrences
     if not has_learned:
-        found += [
-            _sharp_attention(flow),
-            *map(units.saturated_gates, [] if flat else flow.recurrences),
-        ]
+        found.append(_sharp_attention(flow))
+    if not saturated:
+        found += map(units.saturated_gates, untrained_loops)
     # Equal weights can make the gradients cancel, which is no fault of the depth.
     if not (symmetric and any(x.stay_copies for x in layers)):
         found.append(trends.vanishing(layers))
-        found += [] if has_learned else map(trends.vanishing_in_time, flow.recurrences)
+        found += map(trends.vanishing_in_time, untrained_loops)
     explosions = [trends.exploding_in_time(loop, error) for loop in flow.recurrences]
     if not any(explosions):  # which would show in the layers before the loop too
         explosions = [trends.exploding(layers, flow.skips, error) or _overconfident(flow, layers)]
@@ -53,7 +54,7 @@ def diagnosed(
         "dead or equal units": layers,
         "saturated units": layers and error > SOLVED,
         "a gradient that vanishes or explodes from layer to layer": layers[1:],
-        "one that vanishes through time": flow.recurrences and not has_learned,
+        "one that vanishes through time": untrained_loops,
         "one that explodes through time": flow.recurrences,
         "saturated attention": flow.attention and not has_learned,
         "a loss far above chance": flow.chance and flow.examples >= ENOUGH_EXAMPLES,
@@ -90,8 +91,8 @@ def _not_finite(layers: list[Measured], loss: float) -> Finding | None:
 def _blocked(layers: list[Measured], record: BackwardPass, model: Module) -> Finding | None:
     """An op that lets no gradient through to some layers, whatever the weights are."""
     without = stops.without_gradient(record, model.parameters())
-    sick = [x for x in layers if without >= {p for p in x.stage.parameters if p.requires_grad}]
-    starved = {p for x in sick for p in x.stage.parameters} & without if layers else without
+    sick = [x for x in layers if without >= {p for p in x.layer.parameters if p.requires_grad}]
+    starved = {p for x in sick for p in x.layer.parameters} & without if layers else without
     found = stops.behind_flat_op(record, without)
     is_dead = any(x.row.dead == 1 for x in layers)
     if not found and starved and not is_dead and stops.is_lasting(record, starved):
@@ -142,10 +143,7 @@ def _overconfident(flow: GradientFlow, layers: list[Measured]) -> Finding | None
 
 
 def _remarks(
-    flow: GradientFlow,
-    layers: list[Measured],
-    findings: list[Finding],
-    record: BackwardPass,
+    flow: GradientFlow, layers: list[Measured], findings: list[Finding], record: BackwardPass
 ) -> Iterator[str]:
     for loop in flow.recurrences:
         if trends.has_faded(loop) and all(x.layers != loop.weights for x in findings):
@@ -157,8 +155,7 @@ def _remarks(
             "examples that can be chance: try a larger batch."
         )
     elif starved and not findings:
-        weights = {p for x in starved for p in x.stage.parameters}
+        weights = {p for x in starved for p in x.layer.parameters}
         stop = stops.where_it_stops(record, weights)
-        yield f"With these weights, the gradient is 0 in {listed(names(starved))}. " + (
-            stop.cause if stop else ""
-        )
+        why = stop.cause if stop else ""
+        yield f"With these weights, the gradient is 0 in {listed(names(starved))}. {why}"

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ...engine.arrays import Data
-from ...engine.value import Value
-from ...structure.backward_pass import BackwardPass, contribution
+from ...engine.graph import passes_back
+from ...structure.backward_pass import BackwardPass, sent_back
 from ...structure.dense import Array, DenseLayer, Site
 from ...structure.stages import Stage
 from ...support.norms import joint_length, length
@@ -25,10 +25,9 @@ class Measured:
     """One stage in one backward pass. `row` is public, and the rest serves the diagnosis."""
 
     def __init__(self, stage: Stage, record: BackwardPass) -> None:
-        self.stage, self.layer, self.record = stage, stage.layer, record
-        self.name, self.is_hidden = stage.layer.name, stage.layer.is_hidden
-        self.depth = stage.blocks[0].depth
-        self.sources: list[Measured] = []
+        self.layer, self.record = stage, record
+        self.name, self.is_hidden, self.depth = stage.name, stage.is_hidden, stage.depth
+        self.sources: list[Measured] = []  # the layers that feed it, with none between
 
         outputs = self.layer.table(lambda site: site.out.raw)
         gradients = self.layer.table(lambda site: record.gradient(site.out))
@@ -68,20 +67,13 @@ class Measured:
 
     def _passed_back(self) -> float | None:
         """The size of what the layer sends to its input, even where that is a constant."""
-        if self.stage.kind == "dense":
+        if self.layer.kind == "dense":
             uses = [(node, 1 - i) for site in self.layer.sites for node, i in site.products]
         else:
-            nodes = [node for block in self.stage.blocks for node in block.nodes]
-            inputs = {x for block in self.stage.blocks for x in block.inputs}.difference(nodes)
-            edges = (edge for node in nodes for edge in self.record.edges(node))
-            uses = [(edge.node, edge.operand) for edge in edges if edge.source in inputs]
-        sent: dict[Value, Data] = {}
-        for node, i in uses:
-            if node in self.record.grads:
-                source = node.inputs[i]
-                sent[source] = sent.get(source, 0.0) + contribution(
-                    node, i, self.record.grads[node]
-                )
+            blocks = self.layer.blocks
+            arrows = [x for block in blocks for x in block.arrows if x.source not in blocks]
+            uses = [use for arrow in arrows for use in arrow.uses if passes_back(*use)]
+        sent = sent_back(uses, self.record.grads)
         # Where a layer takes both data and an earlier layer's output, the latter is the way back.
         onward = [g for source, g in sent.items() if source.requires_grad]
         return joint_length(onward or sent.values()) if sent else None
@@ -160,13 +152,12 @@ def slopes_across(site: Site) -> list[float]:
 
 def _copies(layer: DenseLayer, deltas: Array) -> tuple[int, bool]:
     """How many units repeat an earlier one's weights, and whether they get the same δ too."""
-    parts = [calls[0].unit_weights() for calls in layer.units]
-    rows = [row for part in parts if part is not None for row in part]
-    if len(rows) != deltas.shape[1] or len({len(row) for row in rows}) > 1:
+    rows = layer.by_unit(Site.unit_weights)
+    if rows is None:
         return 0, False
     rounding = np.finfo(layer.sites[0].z.dtype).eps  # which training adds, even to copies
-    order = np.argsort(np.array(rows) @ np.cos(np.arange(len(rows[0]))))  # equal rows meet
-    weights, deltas = np.array(rows)[order], deltas[:, order]
+    order = np.argsort(rows @ np.cos(np.arange(rows.shape[1])))  # equal rows meet
+    weights, deltas = rows[order], deltas[:, order]
     gaps = np.abs(np.diff(weights, axis=0)).max(axis=1)
     repeats = np.flatnonzero(gaps <= rounding**0.75 * np.abs(weights[1:]).max(axis=1))
     same = np.allclose(deltas[:, repeats], deltas[:, repeats + 1], rounding**0.5, rounding)

@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from ...support.text import html_table, listed, number, plain_table
+from ...support.text import NOT_MATHS, html_table, listed, number, plain_table
 
 Kind: TypeAlias = Literal[
     "vanishing", "exploding", "dead", "saturated", "symmetric", "disconnected", "blocked",
@@ -166,9 +166,8 @@ class GradientFlow:
             for x in self.findings
         ]
         lines += map(html.escape, self._notes())
-        return "".join(html_table(*table) for table in self._tables()) + "".join(
-            f'<p class="tex2jax_ignore mathjax_ignore">{x}</p>' for x in lines
-        )
+        tables = [html_table(*table) for table in self._tables()]
+        return "".join([*tables, *(f"<p {NOT_MATHS}>{x}</p>" for x in lines)])
 
 
 def _cells(*numbers: float | None) -> list[str]:

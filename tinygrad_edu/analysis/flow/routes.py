@@ -14,10 +14,11 @@ from ...engine.graph import depending_on, nodes_of
 from ...engine.mode import switched
 from ...engine.value import Value
 from ...structure import Block, Structure
-from ...structure.backward_pass import BackwardPass, contribution
+from ...structure.backward_pass import BackwardPass, contribution, sent_back, uses_by
 from ...structure.dense import DenseLayer, Site, role
 from ...structure.stages import Stage, weights_in
 from ...support.norms import joint_length, length
+from ...support.text import numbered_uses
 from .measure import flat_outputs
 from .report import AttentionFlow, SkipFlow, TimeFlow
 
@@ -38,9 +39,10 @@ def through_time(
         return None
     *before, last = steps[: len(products)]
     earlier = {node for step in before for block in step for node in block.nodes}
-    edges = [edge for block in last for node in block.nodes for edge in record.edges(node)]
+    last_nodes = [node for block in last for node in block.nodes]
+    sent = sent_back(uses_by(last_nodes), record.grads)
     with switched(recording=True):  # a function whose gradient is what the last step sends back
-        parts = [(x.source * x.contribution).sum() for x in edges if x.source in earlier]
+        parts = [(x * g).sum() for x, g in sent.items() if x in earlier]
         alone = BackwardPass(sum(parts, Value(0.0)))
     reached = [step for step in products[:-1] if any(node in alone.grads for node in step)]
     if len(reached) < 2:
@@ -55,7 +57,7 @@ def through_time(
         factor=typical([first / then for first, then in pairwise(sizes) if then], 0.0),
         weight_factor=typical([*by_weights, _weight_factor(products[-1], record)], 0.0),
         is_gated=_is_bypassed(reached[-2], reached[-1], products[-1]),
-        saturated=_saturated_share([node for block in last for node in block.nodes]),
+        saturated=_saturated_share(last_nodes),
     )
 
 
@@ -103,14 +105,13 @@ def _weight_factor(step: Products, record: BackwardPass) -> float:
 
 def _is_bypassed(first: Products, second: Products, third: Products) -> bool:
     """Whether the first step reaches the third without the second's recurrent weights."""
-    others = [
-        node for node in nodes_of(*third, since=min(x.serial for x in first)) if node not in second
-    ]
+    since_first = nodes_of(*third, since=min(x.serial for x in first))
+    others = [node for node in since_first if node not in second]
     return not depending_on(first, others).isdisjoint(third)
 
 
 def skips(structure: Structure, stages: list[Stage], record: BackwardPass) -> Iterator[SkipFlow]:
-    names = {block: stage.layer.name for stage in stages for block in stage.blocks}
+    names = {block: stage.name for stage in stages for block in stage.blocks}
     in_loops = {block for loop in structure.recurrences for block in loop.blocks}
     for block in structure.blocks:
         x, total = block.skip, block.nodes[-1]
@@ -132,7 +133,9 @@ def attention(structure: Structure) -> Iterator[AttentionFlow]:
         for weights in block.attention_weights:
             if weights.shape[-1] > 1 and weights.requires_grad:
                 place = f"{block.name} at {weights.line}" if block.name else weights.line
-                found[block.name if block.kind == "attention" else place].append(weights.raw)
-    for name, all_weights in found.items():
-        top = fmean(weights.max(axis=-1).mean() for weights in all_weights)
-        yield AttentionFlow(name, max(weights.shape[-1] for weights in all_weights), top)
+                name = block.name if block.kind == "attention" else place
+                found[name, block.depth].append(weights.raw)
+    names = numbered_uses([name for name, _ in found])
+    for name, heads in zip(names, found.values(), strict=True):
+        top = fmean(weights.max(axis=-1).mean() for weights in heads)
+        yield AttentionFlow(name, max(weights.shape[-1] for weights in heads), top)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from ...engine.value import Value
 from ...nn import Module
 from ...nn.activations import name_of
 from ...nn.looking import looking_only
-from ...structure import BackwardPass, Structure
+from ...structure import BackwardPass, Block, Structure
 from ...structure.dense import role
 from ...structure.names import as_named_module
 from ...structure.stages import Stage, find_stages
@@ -47,9 +46,10 @@ def gradient_flow(loss: Value, model: Any) -> GradientFlow:
     with looking_only(model), np.errstate(all="ignore"):
         record = without_rounding(loss)
         structure = Structure(record.nodes, module)
-        stages = [stage for stage in find_stages(structure) if stage.layer.sites[0].z.size]
+        stages = [stage for stage in find_stages(structure) if stage.sites[0].z.size]
         measured = [Measured(stage, record) for stage in stages]
         layers = _each_layer_once(measured, record)
+        _connect(layers, structure.blocks)
         outputs = [x for x in layers if not x.is_hidden]
         loops = (routes.through_time(x.steps, structure, record) for x in structure.recurrences)
         flow = GradientFlow(
@@ -69,26 +69,33 @@ def _each_layer_once(measured: list[Measured], record: BackwardPass) -> list[Mea
     uses: dict[Any, list[Measured]] = {}
     for x in measured:
         if x.layer.sites[0].out in record.grads:
-            like = x.stage.parameters[0], x.row.activation, x.row.units, len(x.layer.units)
+            like = x.layer.parameters[0], x.row.activation, x.row.units, len(x.layer.units)
             uses.setdefault(x if x.row.time_step is None else like, []).append(x)
-    whole = {}
-    for first, *others in uses.values():
-        stages = [x.stage for x in (first, *others)]
-        whole.update(dict.fromkeys(stages, Measured(_joined(stages), record) if others else first))
-    for stage, x in whole.items():
-        x.sources += {whole[source] for source in stage.sources & whole.keys()} - {x, *x.sources}
-    return list(dict.fromkeys(whole.values()))
+    return [
+        Measured(_joined([x.layer for x in steps]), record) if steps[1:] else steps[0]
+        for steps in uses.values()
+    ]
 
 
 def _joined(stages: list[Stage]) -> Stage:
-    calls = zip(*(stage.layer.units for stage in stages), strict=True)
-    layer = replace(
-        stages[0].layer,
-        units=[[site for sites in same for site in sites] for same in calls],
-        name=stages[0].layer.name.partition(" (use ")[0],
+    same_units = zip(*(stage.units for stage in stages), strict=True)
+    return replace(
+        stages[0],
+        units=[[site for calls in same for site in calls] for same in same_units],
+        name=stages[0].name.partition(" (use ")[0],
+        blocks=[block for stage in stages for block in stage.blocks],
+        norms=[norm for stage in stages for norm in stage.norms],
     )
-    blocks = [block for stage in stages for block in stage.blocks]
-    return Stage(layer, blocks, [norm for stage in stages for norm in stage.norms])
+
+
+def _connect(layers: list[Measured], blocks: list[Block]) -> None:
+    layer_of = {block: x for x in layers for block in x.layer.blocks}
+    latest: dict[Block, dict[Measured, None]] = {}  # the last layers on the routes to each block
+    for block in blocks:
+        latest[block] = {x: None for source in block.sources for x in latest[source]}
+        if (own := layer_of.get(block)) is not None:
+            own.sources += [x for x in latest[block] if x is not own and x not in own.sources]
+            latest[block] = {own: None}
 
 
 def _error(outputs: list[Measured], record: BackwardPass) -> float:
@@ -111,9 +118,11 @@ def _beside_chance(outputs: list[Measured], record: BackwardPass) -> tuple[float
     """
     scores = [site.z for x in outputs for site in x.layer.sites]
     again = replayed(record, {z: np.zeros(z.shape, z.dtype) for z in scores}) or {}
-    for node in reversed(again):
-        for x in outputs if node.size and node.dtype.kind == "f" else ():
-            for classes, n in product((max(x.row.units, 2), 2), (1, x.examples)):  # a mean or a sum
+    # Each of an output layer's units is a class, or else a choice between two.
+    counts = [(classes, x.examples) for x in outputs for classes in (max(x.row.units, 2), 2)]
+    for node in (x for x in reversed(again) if x.size and x.dtype.kind == "f"):
+        for classes, examples in counts:
+            for n in (1, examples):  # a mean or a sum
                 if math.isclose(np.mean(again[node].raw), n * math.log(classes), rel_tol=1e-5):
                     return float(np.mean(node.raw)) / n, math.log(classes)
     return None

@@ -18,6 +18,7 @@ EXPLODED = 100.0
 # Every recurrent layer forgets, so a long sequence alone is no fault. A short memory is one.
 FORGETFUL = 0.4  # the factor a step
 _DEFAULT = 'use the default initialisation ("xavier" or "he")'
+_IF_THEY_GREW = "If they grew in training, lower the learning rate or use nn.clip_grad_norm."
 
 
 def vanishing(layers: list[Measured]) -> Finding | None:
@@ -72,10 +73,11 @@ def _factors(route: list[Measured]) -> tuple[float, float, float]:
 def _trend(verb: str, route: list[Measured]) -> str:
     weights, norm, slope = _factors(route)
     late, early = route[0], [x for x in route if x.gradient][-1]
+    by_norm = "" if norm == 1 else f" × {number(norm, 2)} (norm)"
     return (
         f"The gradient {verb} from {number(late.gradient, 2)} at {late.name} to "
         f"{number(early.gradient, 2)} at {early.name}. A typical layer multiplies it by "
-        f"{number(weights, 2)} (weights){f' × {number(norm, 2)} (norm)' * (norm != 1)} × "
+        f"{number(weights, 2)} (weights){by_norm} × "
         f"{number(slope, 2)} (slope) = {number(weights * norm * slope, 2)}"
     )
 
@@ -104,7 +106,7 @@ def _why_it_shrinks(route: list[Measured]) -> tuple[str, str]:
     hidden = [x for x in route[:-1] if x.is_hidden]
     # Weight decay shrinks weights that get no gradient, so the slope is blamed if it is enough.
     if weights * norm < slope and slope ** len(hidden) > VANISHED:
-        if any(x.row.kind == "norm" or x.stage.norms for x in route) and norm < weights:
+        if any(x.row.kind == "norm" or x.layer.norms for x in route) and norm < weights:
             return "The norms scale it down.", "Start their weights at 1, and scale the inputs."
         return "The weights are too small.", f"To start, {_DEFAULT}. Use less weight decay."
     if any(x.row.saturated >= SATURATED for x in hidden):
@@ -116,10 +118,8 @@ def _why_it_shrinks(route: list[Measured]) -> tuple[str, str]:
         why = f"The {flattest.row.activation}'s slope is never above {steepest}."
         also = " That alone is enough, and weight decay shrinks weights that get no gradient."
         return why + (also if weights < slope else ""), remedy
-    return (
-        "The slopes of so many layers multiply up.",
-        "Use fewer layers, norms or skip connections.",
-    )
+    why = "The slopes of so many layers multiply up."
+    return why, "Use fewer layers, norms or skip connections."
 
 
 def exploding(layers: list[Measured], skips: list[SkipFlow], error: float) -> Finding | None:
@@ -127,7 +127,7 @@ def exploding(layers: list[Measured], skips: list[SkipFlow], error: float) -> Fi
     if last is None or not last.gradient:
         return None
     # After a step that is too large, a norm still keeps the layer's outputs at their usual size.
-    has_norms = any(x.stage.norms for x in layers)
+    has_norms = any(x.layer.norms for x in layers)
     limit = last.gradient * _most_growth(error)
     sick = [x for x in layers if x.gradient > limit * (10 if has_norms else 1)]
     if not sick:
@@ -145,16 +145,14 @@ def exploding(layers: list[Measured], skips: list[SkipFlow], error: float) -> Fi
         remedy = "Put a norm in each branch, or start each branch's last weights at 0."
         return Finding("exploding", names(sick), cause, remedy)
     _, norm, _ = _factors(route)
-    why, remedy = _between_layers(route, 1) or (
-        ("The norms scale it up.", "Use fewer layers, or skip connections.")
-        if norm != 1 and any(x.stage.norms for x in route[1:-1])
-        else ("The weights are too large.", f"To start, {_DEFAULT}. {_IF_THEY_GREW}")
-    )
+    if found := _between_layers(route, 1):
+        why, remedy = found
+    elif norm != 1 and any(x.layer.norms for x in route[1:-1]):
+        why, remedy = "The norms scale it up.", "Use fewer layers, or skip connections."
+    else:
+        why, remedy = "The weights are too large.", f"To start, {_DEFAULT}. {_IF_THEY_GREW}"
     cause = f"{_trend('grows', route)}, so a step that suits one layer wrecks another. {why}"
     return Finding("exploding", names(sick), cause, remedy)
-
-
-_IF_THEY_GREW = "If they grew in training, lower the learning rate or use nn.clip_grad_norm."
 
 
 def _most_growth(error: float) -> float:

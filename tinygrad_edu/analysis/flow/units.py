@@ -80,10 +80,9 @@ def _too_many_dead(x: Measured) -> bool:
 
 
 def is_off_by_chance(x: Measured) -> bool:
-    few = x.examples < ENOUGH_EXAMPLES and (
-        x.examples * x.row.units < ENOUGH_OUTPUTS or x.input_is_zero
-    )
-    return x.row.dead == 1 and few and not x.is_held_off
+    if x.row.dead < 1 or x.examples >= ENOUGH_EXAMPLES:
+        return False
+    return (x.examples * x.row.units < ENOUGH_OUTPUTS or x.input_is_zero) and not x.is_held_off
 
 
 def saturated(layers: list[Measured], error: float) -> Finding | None:

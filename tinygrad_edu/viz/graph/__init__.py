@@ -30,6 +30,7 @@ def draw_graph(
     blank: Blank = False,
     digits: int | None = None,
     font_size: float = TEXT_SIZE,
+    grads: Mapping[Value, Any] | None = None,
 ) -> Diagram:
     """The graph that computed `value`, with the gradients that `backward()` left on it.
 
@@ -40,6 +41,7 @@ def draw_graph(
 
     `blank` leaves room for a student's answers: True for all that is computed, "gradients" for the
     backward pass, or some Values. `digits` are significant digits, and `font_size` is in points.
+    `grads` are gradients to show in place of those on the nodes.
     `value` may also be a node of another engine, with `data`, `grad`, `_prev` and `_op`.
     """
     factor = text_scale(font_size)
@@ -51,7 +53,7 @@ def draw_graph(
             lambda _, x: copies.get(id(x), x), (value, open, blank)
         )
         notes = {copies.get(id(node), node): note for node, note in notes.items()}
-    scene = Scene(value, max_nodes, open, notes, blank=blank, digits=digits)
+    scene = Scene(value, max_nodes, open, notes, grads, blank, digits)
     lines = {box: box_label(scene, box) for box in scene.boxes}
     for node, note in notes.items():
         wrapped = textwrap.wrap(shortened(str(note), 300), 32)

@@ -107,11 +107,10 @@ def value_text(scene: Scene, box: Box) -> str:
         return trouble.lstrip(", ")
     if results[1:]:
         return counted(len(results), "result") + trouble
-    text = (
-        number(x, scene.digits or 4) if not np.ndim(x) else f"shape {shape_text(x.shape)}{trouble}"
-    )
-    if not np.ndim(x) and results[0] in scene.blank_values:
-        text = BLANK
+    if np.ndim(x):
+        text = f"shape {shape_text(x.shape)}{trouble}"
+    else:
+        text = BLANK if results[0] in scene.blank_values else number(x, scene.digits or 4)
     return f"{scene.name(results[0])}: {text}" if box.part else text
 
 
@@ -198,9 +197,8 @@ def grid(x: Data, colour: str, digits: int | None = None, blank: bool = False) -
 
     rows = [[cell(n) for n in row] for row in np.atleast_2d(x)]
     width = round(max(cell.width for row in rows for cell in row))
-    return table(
-        [[replace(x, width=width) for x in row] for row in rows], 1, f' width="{width + 4}"'
-    )
+    equally_wide = [[replace(cell, width=width) for cell in row] for row in rows]
+    return table(equally_wide, 1, f' width="{width + 4}"')
 
 
 def arrow_label(arrow: Arrow, back: str, digits: int | None = None) -> list[Label]:

@@ -79,8 +79,6 @@ def _swatch(kind: Kind) -> Label:
 def _sample(scale: LogScale, size: float) -> Label:
     """A stretch of line as it is drawn for a gradient of `size`."""
     shape = f'fixedsize="true" width="34" height="{round(scale.width(size))}"'
-    bar = (
-        f'<table border="0" cellspacing="0" cellpadding="0" {shape} bgcolor="{scale.colour(size)}">'
-    )
+    look = f'border="0" cellspacing="0" cellpadding="0" {shape} bgcolor="{scale.colour(size)}"'
     text = line(number(size), GRADIENT if size else MUTED, SMALL_SIZE - 1)
-    return stacked([text, Label(f"{bar}<tr><td></td></tr></table>", 34, 5)])
+    return stacked([text, Label(f"<table {look}><tr><td></td></tr></table>", 34, 5)])

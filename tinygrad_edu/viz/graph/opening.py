@@ -6,7 +6,7 @@ from itertools import groupby
 
 from ...engine.value import Value
 from ...nn import Module
-from ...structure.names import Names, calls_of
+from ...structure.names import Names, nesting
 from .parts import Part
 
 
@@ -23,9 +23,9 @@ class _Search:
                 return names.of_module(module) == self.module_name
             return module is target
 
-        one_per_call = {node.call: node for node in nodes if node.inputs}.values()
-        calls = {x.call for x in one_per_call if any(is_the_module(c.module) for c in calls_of(x))}
-        self.in_module = {node for node in nodes if node.inputs and node.call in calls}
+        calls = {node.call for node in nodes}
+        inside = {call for call in calls if any(is_the_module(x.module) for x in nesting(call))}
+        self.in_module = {node for node in nodes if node.inputs and node.call in inside}
         self.found = set(self.in_module) if self.module_name == self.name else set()
 
     def leads_into(self, part: Part) -> bool:

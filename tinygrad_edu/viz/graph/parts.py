@@ -17,7 +17,7 @@ from ...engine.mode import ModuleCall
 from ...engine.value import Value
 from ...structure import Structure
 from ...structure.dense import role
-from ...structure.names import calls_of
+from ...structure.names import nesting
 
 
 @dataclass(eq=False)
@@ -88,8 +88,7 @@ class Part:
         return Part(name, members, self.structure, self.most, self.depth, run=run)
 
     def _pieces(self) -> list[Piece]:
-        by_call = {call: calls_of(op) for call, op in {op.call: op for op in self.ops}.items()}
-        chains = {op: by_call[op.call] for op in self.ops}
+        chains = {op: nesting(op.call) for op in self.ops}
         if any(len(chain) > self.depth for chain in chains.values()):
             return self._by_module(chains)
         if len(self.ops) > self.most:

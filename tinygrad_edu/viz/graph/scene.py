@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from heapq import heappop, heappush
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from ...engine.arrays import Data
 from ...engine.graph import nodes_of, passes_back
-from ...engine.slices import scatter_together
 from ...engine.value import Value
 from ...nn import Module
 from ...structure import Structure
-from ...structure.backward_pass import BackwardPass, Edge, contribution, saved_numbers
+from ...structure.backward_pass import Use, contribution, rule_result, saved_numbers, sent_back
 from ...structure.formula import DOTS, Formula, forward_formula, literal, symbol
 from ...support.norms import joint_length, length
+from ...support.order import after_sources
 from ...support.text import number
 from ..style import printable, shortened
 from .folding import Box, Target, fold
@@ -36,7 +35,7 @@ class Arrow:
 
     source: Box
     user: Box
-    uses: list[tuple[Value, int]]  # a node, and which of its inputs
+    uses: list[Use]
     flow: dict[Value, Data] = field(default_factory=dict)  # what goes back to each node of `source`
     local: Data | None = None
     is_blank: bool = False  # whether its numbers are left for the reader to fill in
@@ -53,7 +52,7 @@ class Arrow:
 class Scene:
     """The graph behind `root`, folded to fit `max_nodes`.
 
-    Its gradients are those of `record`, or without one, those that `backward()` left on the nodes.
+    Its gradients are `grads`, or else those that `backward()` left on the nodes.
     """
 
     def __init__(
@@ -62,7 +61,7 @@ class Scene:
         max_nodes: int,
         open: Target | Iterable[Target] = (),
         marked: Collection[Value] = (),
-        record: BackwardPass | None = None,
+        grads: Mapping[Value, Data] | None = None,
         blank: Blank = False,
         digits: int | None = None,
     ) -> None:
@@ -71,14 +70,13 @@ class Scene:
                 f"max_nodes must be a whole number from 1 to {MOST_BOXES:,}, not {max_nodes!r}. "
                 "To look inside a larger graph, pass open= the name of a folded part"
             )
-        self.root, self.nodes = root, record.nodes if record else nodes_of(root)
+        self.root, self.nodes = root, nodes_of(root)
         self.structure, self.digits = Structure(self.nodes), digits
         self.names = self.structure.names
         self.blank_gradients = _blanked(blank, self.nodes)
-        self.blank_values = {
-            x for x in self.blank_gradients if x.inputs and not isinstance(blank, str)
-        }
-        self.grads = record.grads if record else _stored_gradients(self.nodes)
+        hides_values = not isinstance(blank, str)
+        self.blank_values = {x for x in self.blank_gradients if x.inputs and hides_values}
+        self.grads = _stored_gradients(self.nodes) if grads is None else grads
 
         opened = _targets(open)
         asked_for = [*marked, *(target for target in opened if isinstance(target, Value))]
@@ -98,64 +96,33 @@ class Scene:
         for arrow in self.arrows:
             self.arrows_into[arrow.user].append(arrow)
             self.arrows_from[arrow.source].append(arrow)
-            with np.errstate(all="ignore"):
-                self._measure(arrow)
-        self.boxes = self._in_running_order(boxes)
+            self._measure(arrow)
+        self.boxes = after_sources(boxes, lambda box: [x.source for x in self.arrows_into[box]])
         self._saved = saved_numbers(self.nodes)
         self._results: dict[Box, list[Value]] = {}
 
     def _arrows(self) -> list[Arrow]:
-        between: dict[tuple[Box, Box], list[tuple[Value, int]]] = {}
+        between: dict[tuple[Box, Box], list[Use]] = {}
         for node, user in self.box_of.items():
             for i, x in enumerate(node.inputs):
                 if (source := self.box_of[x]) is not user:
                     between.setdefault((source, user), []).append((node, i))
         arrows = []
         for (source, user), uses in between.items():
-            apart = len(uses) <= _MOST_PARALLEL and not (source.folded or user.folded)
-            arrows += [
-                Arrow(source, user, x) for x in ([[use] for use in uses] if apart else [uses])
-            ]
+            if len(uses) > _MOST_PARALLEL or source.folded or user.folded:
+                arrows.append(Arrow(source, user, uses))
+            else:
+                arrows += [Arrow(source, user, [use]) for use in uses]
         return arrows
 
     def _measure(self, arrow: Arrow) -> None:
         """Ask the engine's rules what the backward pass sent along `arrow`."""
-        flow = arrow.flow
-        slices: dict[Value, list[tuple[Value, Data]]] = {}
-        for node, i in arrow.uses:
-            source, g = node.inputs[i], self.grads.get(node)
-            if not passes_back(node, i) or not _has_rules(node):
-                continue
-            arrow.is_blank |= node in self.blank_gradients or source in self.blank_gradients
-            if arrow.is_one_edge and (g is not None or not node.shape):
+        uses = [(node, i) for node, i in arrow.uses if passes_back(node, i) and _has_rules(node)]
+        arrow.flow = sent_back(uses, self.grads)
+        for node, i in uses:
+            arrow.is_blank |= not self.blank_gradients.isdisjoint([node, node.inputs[i]])
+            if arrow.is_one_edge and (node in self.grads or not node.shape):
                 arrow.local = _local(node, i)
-            if g is None:
-                continue
-            if node.op is not None and node.op.picks_elements:
-                slices.setdefault(source, []).append((node, g))  # each alone fills a whole array
-            else:
-                flow[source] = flow.get(source, 0.0) + contribution(node, i, g)
-        for source, taken in slices.items():
-            flow[source] = flow.get(source, 0.0) + scatter_together(taken)
-
-    def _in_running_order(self, boxes: list[Box]) -> list[Box]:
-        """Each box after those it uses. Folded boxes can feed each other; such a loop is cut."""
-        place = {box: i for i, box in enumerate(boxes)}
-        uses_left = {box: len(self.arrows_from[box]) for box in boxes}
-        ready, order = [-place[boxes[-1]]], []
-        while uses_left:
-            if ready:
-                box = boxes[-heappop(ready)]
-            else:
-                box = next(box for box in reversed(uses_left) if box.kind == "op")
-            order.append(box)
-            del uses_left[box]
-            for source in (arrow.source for arrow in self.arrows_into[box]):
-                if source in uses_left:
-                    uses_left[source] -= 1
-                    if not uses_left[source]:
-                        heappush(ready, -place[source])
-        return order[::-1]
 
     # Names.
 
@@ -178,9 +145,8 @@ class Scene:
         terms = [self.term(x, node) for x in node.inputs]
         text = forward_formula(node, [*terms[:3], DOTS, terms[-1]] if terms[6:] else terms).text
         is_on_show = not any(self.results(self.box_of[node.inputs[i]])[1:] for i in (0, -1))
-        return printable(
-            text if len(text) <= most and is_on_show else shortened(node.op.name, most)
-        )
+        fits = len(text) <= most and is_on_show
+        return printable(text if fits else shortened(node.op.name, most))
 
     # Numbers.
 
@@ -225,11 +191,17 @@ def _stored_gradients(nodes: list[Value]) -> dict[Value, Data]:
     return {node: node.raw_grad for node in nodes if node.raw_grad is not None and node.has_grad}
 
 
+@np.errstate(all="ignore")
 def _local(node: Value, i: int) -> Data | None:
+    """d node / d input: per element for an elementwise op, and else only for a scalar node."""
+    assert node.op is not None
+    if node.shape:
+        is_elementwise = node.op.kind == "elementwise"
+        return rule_result(node, i, np.ones_like(node.raw)) if is_elementwise else None
     try:
-        return Edge(node, i, node.inputs[i], None).local
+        return contribution(node, i, 1.0)
     except Exception:  # a user's rule may be broken, and the picture is how they find out
-        if node.op is not None and node.op.kind == "custom":
+        if node.op.kind == "custom":
             return None
         raise
 

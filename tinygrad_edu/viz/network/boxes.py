@@ -13,7 +13,9 @@ import numpy as np
 
 from ...engine.value import Value
 from ...structure import Block, Structure
+from ...structure.blocks import parameters_of
 from ...structure.dense import role
+from ...structure.network import common_path
 from ...support.text import counted, listed, shape_text
 
 
@@ -29,7 +31,11 @@ class Box:
 
     @property
     def parameters(self) -> list[Value]:
-        return list(dict.fromkeys(p for block in self.blocks for p in block.parameters))
+        return parameters_of(self.blocks)
+
+    @property
+    def sources(self) -> list[Block]:
+        return [source for block in self.blocks for source in block.sources]
 
     @property
     def form(self) -> tuple[str, ...]:
@@ -59,7 +65,7 @@ def describe(blocks: list[Block], structure: Structure, is_whole_module: bool) -
     main = next((block for block in blocks if block.parameters), blocks[0])
     nodes = [node for block in blocks for node in block.nodes]
     box = Box(main.kind, "", blocks, shape=shapes_text(blocks[-1].outputs))
-    is_declared = main.module is not None and bool(type(main.module).declaration.kind)
+    is_declared = main.module is not None and type(main.module).declaration.kind == main.kind
     if is_declared or is_whole_module:
         box.title, box.name = type(main.module).__name__, structure.names.of_module(main.module)
         box.details = [*_settings(main.module, box.parameters)]
@@ -69,7 +75,7 @@ def describe(blocks: list[Block], structure: Structure, is_whole_module: bool) -
             return Box("sum", nodes[0].op.symbol, blocks)
         box.kind = "code"  # it adds weights or a constant
 
-    if main.dense is not None:
+    if main.dense is not None and main.kind != "code":
         # Only a module can say that it is a dense layer: these may as well be a filter's weights.
         box.title = box.title or ("lookup" if main.kind == "lookup" else "linear")
         matrices = [structure.parameters[p] for p in box.parameters if p.ndim > 1]
@@ -87,15 +93,18 @@ def describe(blocks: list[Block], structure: Structure, is_whole_module: bool) -
 def _describe_code(box: Box, nodes: list[Value], structure: Structure) -> None:
     """Say only what is known: the ops, the weights and the shapes."""
     computing = [node for node in nodes if node.op and node.op.kind != "layout"] or nodes
-    ops = _op_lines(computing)
+    # A long list of ops is cut short, so the activation at its end gets a line of its own.
+    activation = [x for x in computing[1:][-1:] if role(x) == "activation"]
+    ops = _op_lines(computing[: -1 if activation else None])
     if any(block.attention_weights for block in box.blocks):
         box.kind, box.title = "attention", box.title or "attention"
     if not box.title and len(ops) == 1:
         box.title = ops.pop()
-    paths = filter(None, map(structure.parameters.get, box.parameters))
-    box.name = box.name or listed(paths, 2) or ("" if box.title else nodes[0].line)
+    paths = [path for p in box.parameters if (path := structure.parameters[p])]
+    box.name = box.name or common_path(paths) or listed(paths, 2)
+    box.name = box.name or ("" if box.title else nodes[0].line)
     box.title = box.title or "your code"
-    box.details += ops + weights_lines(box.parameters)
+    box.details += ops + _op_lines(activation) + weights_lines(box.parameters)
     if box.kind == "code" and computing[-1].shape != nodes[-1].shape:
         box.details.append(f"{shape_text(computing[-1].shape)}, then")
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...analysis.flow.measure import flat_outputs
 from ...engine.graph import nodes_of
 from ...engine.value import Value
-from ...structure.dense import Array, DenseLayer
+from ...structure.dense import Array, DenseLayer, Site
 from ...support.text import shape_text
 from .run import Run
 
@@ -90,17 +90,13 @@ def _column(passes: Run, layer: DenseLayer) -> Column:
 
 
 def _add_weights(passes: Run, layer: DenseLayer, column: Column, n_in: int) -> None:
-    parts = [calls[0].unit_weights() for calls in layer.units]
+    rows = layer.by_unit(Site.unit_weights)
     n_biases = {len(calls[0].biases) for calls in layer.units}
-    if n_biases not in ({0}, {1}):
+    if rows is None or n_biases not in ({0}, {1}) or rows.shape[1] != n_in + max(n_biases):
         return
-    rows = [x for x in parts if x is not None and x.shape[1] == n_in + max(n_biases)]
-    if len(rows) < len(parts):
-        return
-    column.weights = np.vstack(rows)[:, :n_in]
-    column.weight_grads = _weight_grads(passes, layer)
+    column.weights, column.weight_grads = rows[:, :n_in], _weight_grads(passes, layer)
     if n_biases == {1}:
-        column.biases = np.vstack(rows)[:, n_in]
+        column.biases = rows[:, n_in]
         grads = [_gradient(passes, calls[0].biases[0]) for calls in layer.units]
         if all(g is not None for g in grads):
             joined = np.concatenate([np.ravel(g) for g in grads if g is not None])
@@ -108,13 +104,7 @@ def _add_weights(passes: Run, layer: DenseLayer, column: Column, n_in: int) -> N
 
 
 def _weight_grads(passes: Run, layer: DenseLayer) -> Array | None:
-    units = []
-    for site, *_ in layer.units:
-        rows = site.by_unit([_gradient(passes, w) for w in site.weights])
-        if rows is None:
-            return None
-        units.append(rows)
-    return np.vstack(units)
+    return layer.by_unit(lambda site: site.weight_rows(lambda w: _gradient(passes, w)))
 
 
 def _gradient(passes: Run, w: Value) -> Array | None:

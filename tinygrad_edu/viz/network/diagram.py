@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...engine.graph import passes_back
 from ...structure import Arrow, Block, Structure
-from ...structure.blocks import gradient_along
+from ...structure.backward_pass import sent_back
 from ...structure.dense import role
-from ...support.norms import length
+from ...support.norms import joint_length, length
 from ...support.text import listed, shape_text
 from .. import style
 from ..graph.labels import Label, line, small, stacked
@@ -29,7 +30,6 @@ _FILLS = {
     "norm": "#e3f3dc", "attention": "#ffe3c7", "recurrent": "#e6e1f7", "step": "#e6e1f7",
     "repeat": "#e6e1f7", "sum": style.PAPER,
 }  # fmt: skip
-_INPUT, _OUTPUT = Block("input", []), Block("output", [])  # they stand for the world outside
 _BAR, _RISE = 22, 32  # points: the height of a bar beside the time steps, and its distance
 _MOST_LISTED = 40
 
@@ -37,7 +37,8 @@ _MOST_LISTED = 40
 class BlockDiagram:
     def __init__(self, passes: Run, canvas: Canvas) -> None:
         self.passes, self.canvas = passes, canvas
-        self.arrows = _arrows(passes.structure)
+        self.input, self.output = Block("input", []), Block("output", [])  # the world outside
+        self.arrows = _with_ends(passes.structure, self.input, self.output)
         self.notes: list[str] = []
         self.letters: dict[Box, str] = {}  # for the boxes whose arrows go on in another row
         self.y = self.width = 0.0  # how far down and across the picture has come
@@ -46,7 +47,7 @@ class BlockDiagram:
 
     def draw(self, title: str | None, opened: str | None, notes: list[str]) -> Diagram:
         if self.passes.structure.blocks:
-            boxes = Folder(self.passes.structure, self.arrows).fold(*self._both_ends())
+            boxes = Folder(self.passes.structure).fold(*self._both_ends())
             self._panel(boxes, [])
             for box, around in _to_open(boxes, opened):
                 self._open(box, around)
@@ -59,10 +60,10 @@ class BlockDiagram:
 
     def _both_ends(self) -> tuple[Box, Box]:
         shape, loss = self.passes.input_shape, self.passes.loss
-        data = [x for arrow in self.arrows if arrow.source is _INPUT for x in arrow.values]
-        first = Box("input", "input", [_INPUT])
+        data = [x for arrow in self.arrows if arrow.source is self.input for x in arrow.values]
+        first = Box("input", "input", [self.input])
         first.shape = shapes_text(data[:1]) if shape is None else shape_text(shape)
-        ends = [_OUTPUT, *(x for x in self.passes.structure.blocks if x.kind == "loss")]
+        ends = [self.output, *(x for x in self.passes.structure.blocks if x.kind == "loss")]
         if loss is None:
             return first, Box("output", "output", ends)
         return first, Box("output", "loss", ends, details=[self.canvas.computed(loss[1], 4)])
@@ -160,10 +161,15 @@ class BlockDiagram:
             color=style.PAPER if is_bare else INK, penwidth="2" if box.kind == "repeat" else "1",
         )  # fmt: skip
 
+    def _gradient_along(self, link: Link) -> float | None:
+        uses = [use for arrow in link.arrows for use in arrow.uses if passes_back(*use)]
+        sent = sent_back(uses, self.passes.record.grads if self.passes.record else {})
+        return joint_length(sent.values()) if sent else None
+
     def _draw_arrows(self) -> list[list[Label]]:
         """It returns the rows of the key."""
         passes, canvas, record = self.passes, self.canvas, self.passes.record
-        sizes = [gradient_along(x.arrows, record) if record else None for x, _, _ in self.routes]
+        sizes = [self._gradient_along(link) for link, _, _ in self.routes]
         signs = [small("W: weights"), small("blue: shape of the output", style.INPUT_LINE)]
         if passes.gradient_size(passes.model.parameters()) is not None:
             signs.append(small("|∇|: norm of the parameters' gradient", GRADIENT))
@@ -194,22 +200,24 @@ def _size(box: Box, label: Label) -> Point:
     return label.width + 17, max(0.9 * label.height + 13, 20 if box.kind == "port" else 36)
 
 
-def _arrows(structure: Structure) -> list[Arrow]:
-    """The arrows between blocks, with those from the input and those to the output."""
-    between = [arrow for arrow in structure.arrows if arrow.source]
-    fed, used = {arrow.user for arrow in between}, {arrow.source for arrow in between}
+def _with_ends(structure: Structure, first: Block, last: Block) -> list[Arrow]:
+    """Join `first` to the blocks that take the input, and `last` to those that give the output."""
 
     def carries_input(arrow: Arrow) -> bool:
         """As opposed to a mask, an index, a target, or the zeros that a state starts from."""
         block = arrow.user
-        if block not in fed or any(x is block.skip for x in arrow.values):
+        if not block.sources or any(x is block.skip for x in arrow.values):
             return True
         uses = [(node, i) for node, i in arrow.uses if role(node) != "lookup"]
         return block.kind in ("dense", "reshape") and any(np.any(x.saved[i]) for x, i in uses)
 
-    data = [arrow for arrow in structure.arrows if not arrow.source and carries_input(arrow)]
-    last = [Arrow(block, _OUTPUT, []) for block in structure.blocks if block not in used]
-    return [replace(arrow, source=_INPUT) for arrow in data] + between + last
+    for arrow in [x for x in structure.arrows if not x.source and carries_input(x)]:
+        arrow.source = first
+        first.users.append(arrow.user)
+    for block in [x for x in structure.blocks if not x.users]:
+        last.arrows.append(Arrow(block, last, []))
+        block.users.append(last)
+    return [arrow for arrow in structure.arrows if arrow.source] + last.arrows
 
 
 def _to_open(boxes: list[Box], name: str | None) -> list[tuple[Box, list[Box]]]:

@@ -13,9 +13,10 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from ...engine.value import Value
-from ...structure import Arrow, Block, Structure
+from ...structure import Block, Structure
 from ...structure.network import common_path
 from ...structure.recurrence import Recurrence
+from ...support.order import after_sources
 from ...support.text import counted, listed
 from .boxes import Box, blocks_in, describe, shapes_text, weights_lines
 
@@ -24,15 +25,9 @@ _MOST_REPEATS, _MOST_STEPS, _MOST_BOXES = 5, 12, 40  # past these, the middle is
 
 
 class Folder:
-    def __init__(self, structure: Structure, arrows: list[Arrow]) -> None:
+    def __init__(self, structure: Structure) -> None:
         self.structure = structure
         self.modules = dict(structure.model.named_modules()) if structure.model else {}
-        self.sources: dict[Block, list[Block]] = defaultdict(list)
-        self.users: dict[Block, list[Block]] = defaultdict(list)
-        for arrow in arrows:
-            if arrow.source is not None:
-                self.sources[arrow.user].append(arrow.source)
-                self.users[arrow.source].append(arrow.user)
 
     def fold(self, first: Box, last: Box) -> list[Box]:
         """The whole network, between the boxes for its input and its output."""
@@ -46,16 +41,16 @@ class Folder:
         """A box for each block, or for a few blocks that a lecture would draw as one."""
         whole = self._whole_modules(blocks)
         group_of = {block: whole.get(block, [block]) for block in blocks}
-        for block in blocks:  # an activation joins the layer before it
-            source = next(iter(self.sources[block]), block)
-            is_layer = source in group_of and source.parameters and source.kind != "code"
-            is_lone_activation = block.kind == "activation" and block not in whole
-            if is_lone_activation and is_layer and self.users[source] == [block]:
+        for source in (x for x in blocks if x.parameters and len(x.users) == 1):
+            # An activation joins the layer before it, and a reshape joins the code before it.
+            block, joining = source.users[0], "reshape" if source.kind == "code" else "activation"
+            is_free = block in group_of and block not in whole
+            if is_free and block.kind == joining and block.sources == [source]:
                 group_of[block] = group_of[source]
                 group_of[block].append(block)
         code = {x for x in blocks if x.kind == "code" and not x.parameters and x not in whole}
         for block in reversed(blocks):  # code joins the code that is its only user
-            if block in code and len(users := self.users[block]) == 1 and users[0] in code:
+            if block in code and len(users := block.users) == 1 and users[0] in code:
                 group_of[block] = group_of[users[0]]
                 group_of[block].insert(0, block)
         groups = [group for block, group in group_of.items() if block is group[-1]]
@@ -64,12 +59,13 @@ class Folder:
     def _whole_modules(self, blocks: list[Block]) -> dict[Block, list[Block]]:
         """The blocks of each call of a module that holds no other, and has at most one layer."""
         calls: dict[Hashable, list[Block]] = defaultdict(list)
-        for block in blocks:
+        for block in self.structure.blocks:
             is_inner = block.module is not None and block.module is not self.structure.model
             if is_inner and not block.module.named_modules()[1:]:
                 calls[block.nodes[0].call].append(block)
         simple = [x for x in calls.values() if sum(bool(block.parameters) for block in x) <= 1]
-        return {block: group for group in simple for block in group}
+        given = set(blocks)  # a loop may have taken some of a call's blocks
+        return {block: group for group in simple if given.issuperset(group) for block in group}
 
     def _loop(self, loop: Recurrence) -> Box:
         steps = [Box("step", f"t = {t}", blocks) for t, blocks in enumerate(loop.steps, 1)]
@@ -112,27 +108,16 @@ class Folder:
 
     def _in_order(self, boxes: list[Box]) -> list[Box]:
         box_of = {block: box for box in boxes for block in box.blocks}
-        order: dict[Box, None] = {}
-        met: set[Box] = set()
-
-        def place(box: Box) -> None:
-            if box not in met:
-                met.add(box)
-                for source in (x for block in box.blocks for x in self.sources[block]):
-                    place(box_of.get(source, box))
-                order[box] = None
-
         position = {block: i for i, block in enumerate(self.structure.blocks)}
-        for box in sorted(boxes, key=lambda box: position.get(box.blocks[0], math.inf)):
-            place(box)
-        return list(order)
+        by_start = sorted(boxes, key=lambda box: position.get(box.blocks[0], math.inf))
+        return after_sources(by_start, lambda box: [box_of.get(x, box) for x in box.sources])
 
     def _join_copies(self, boxes: list[Box]) -> list[Box]:
         """Copies do the same to the same input, and their names differ only in a number."""
         copies: dict[Hashable, list[Box]] = {}
         first_copy: dict[Block, Box] = {}
         for box in boxes:
-            sources = frozenset(first_copy.get(x) for b in box.blocks for x in self.sources[b])
+            sources = frozenset(first_copy.get(x) for x in box.sources)
             group = copies.setdefault((box.form, _any_number(box.name), sources), [])
             group.append(box)
             first_copy.update(dict.fromkeys(box.blocks, group[0]))
@@ -140,8 +125,8 @@ class Folder:
 
     def _fold_repeats(self, boxes: list[Box]) -> list[Box]:
         index = {block: i for i, box in enumerate(boxes) for block in box.blocks}
-        sources = [{index[x] for b in box.blocks for x in self.sources[b]} for box in boxes]
-        last_use = [max(index[x] for b in box.blocks for x in [b, *self.users[b]]) for box in boxes]
+        sources = [{index[x] for x in box.sources} for box in boxes]
+        last_use = [max(index[x] for b in box.blocks for x in [b, *b.users]) for box in boxes]
 
         def form(start: int, n: int) -> object:
             """Of a run of `n` boxes, with its wiring. None unless only its last box leads out."""

@@ -14,10 +14,10 @@ from ... import nn
 from ...analysis.flow.stops import without_rounding
 from ...engine.arrays import Data
 from ...engine.graph import nodes_of
-from ...engine.mode import current_mode, switched
+from ...engine.mode import switched
 from ...engine.provenance import made_by
 from ...engine.value import Value, as_value
-from ...nn.looking import looking_only
+from ...nn.looking import before_each_module, looking_only
 from ...structure import BackwardPass, Structure
 from ...structure.names import as_named_module
 from ...support import trees
@@ -86,17 +86,13 @@ def _from_loss(model: nn.Module, loss: Value, name: str, shape: tuple[int, ...] 
 
 @contextmanager
 def _without_dropout(model: nn.Module, evaluating: bool) -> Iterator[None]:
-    with looking_only(model, evaluating=evaluating):
-        keep_state = current_mode().on_call
+    def switch_off(module: nn.Module) -> None:
+        if type(module).declaration.kind == "dropout":
+            module.training = False
 
-        def before_call(module: nn.Module) -> None:
-            assert keep_state is not None
-            keep_state(module)
-            if type(module).declaration.kind == "dropout":
-                module.training = False
-
-        with switched(recording=True, on_call=before_call):
-            yield
+    looking = looking_only(model, evaluating=evaluating)
+    with looking, before_each_module(switch_off), switched(recording=True):
+        yield
 
 
 def _structure(output: Any, model: nn.Module) -> Structure:

@@ -25,11 +25,8 @@ def thumbnail(box: Box, passes: Run) -> tuple[Label, str] | None:
         note = "Attention shows its first head on the first example: a row for each query."
         for weights in [x for block in box.blocks for x in block.attention_weights][:1]:
             images, side = weights.raw.reshape(-1, *weights.shape[-2:])[:1], 60
-    if (
-        not images.size
-        or not 1 < max(images.shape[1:]) <= _MOST_CELLS
-        or not np.isfinite(images).all()
-    ):
+    fits = images.size and 1 < max(images.shape[1:]) <= _MOST_CELLS
+    if not fits or not np.isfinite(images).all():
         return None
     images = images / (np.abs(images).max() or 1)
     return table([[_image(image, side) for image in images]], 3), note

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...engine.mode import switched
 from ...engine.value import Value
+from ...structure.dense import Site
 from ..graph import draw_graph
 from ..picture import Diagram
 from .run import Run
@@ -25,13 +26,13 @@ def draw_unit(passes: Run, layer: int, unit: int, **look: Any) -> Diagram:
     if not -len(layers) <= layer < len(layers):
         raise IndexError(f"there are {len(layers)} layers, so there is no layer {layer}")
     found = layers[layer]
-    sites = [(calls[0], calls[0].unit_weights()) for calls in found.units]
-    rows = [(site, row) for site, rows in sites if rows is not None for row in rows]
-    if not rows or any(x.op and x.op.kind == "reduction" for x in found.sites[0].steps):
+    site, rows = found.sites[0], found.by_unit(Site.unit_weights)
+    mixes_units = any(x.op and x.op.kind == "reduction" for x in site.steps)
+    if rows is None or mixes_units or site.kind != "dense":
         raise ValueError(f"layer {layer} is not made of perceptrons that each work on their own")
     if not -len(rows) <= unit < len(rows):
         raise IndexError(f"layer {layer} has {len(rows)} units, so there is no unit {unit}")
-    (site, row), examples = rows[unit], found.inputs
+    row, examples = rows[unit], found.inputs
     if len(examples) != 1:
         raise ValueError(f"a unit's ops are drawn for one example, not for {len(examples)}")
     n = examples.shape[1]

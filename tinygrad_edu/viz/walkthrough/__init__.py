@@ -63,7 +63,7 @@ def walkthrough(
     if not isinstance(value, Value):
         raise TypeError(f"got a {type(value).__name__}, not a Value. For a model, pass its loss")
     start = np.ones(value.shape) if g is None else to_floats(as_value(g).raw)
-    scene = Scene(value, max_nodes, open, record=BackwardPass(value, start))
+    scene = Scene(value, max_nodes, open, grads=BackwardPass(value, start).grads)
     name, direction = scene.name(value), checked_direction(direction)
     story = Story(scene, f"sum({name})" if value.shape and g is None else name).data()
     arrows = {arrow: labels.arrow_label(arrow, BACK[direction]) for arrow in scene.arrows}

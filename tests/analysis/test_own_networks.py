@@ -1,0 +1,170 @@
+"""The tools on networks that use none of the library's layers, or new ones of the user's."""
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu import Value, nn
+from tinygrad_edu.engine.graph import nodes_of
+from tinygrad_edu.structure import Structure
+
+windows = np.lib.stride_tricks.sliding_window_view
+DATA = np.random.default_rng(0)
+X, y = DATA.normal(size=(32, 6)), DATA.integers(0, 3, 32)
+SEQUENCES = DATA.normal(size=(32, 12, 6))
+
+
+def matrices(*shapes, gain=1.0):
+    rng = np.random.default_rng(1)
+    return [Value(rng.normal(size=shape) * gain / shape[0] ** 0.5) for shape in shapes]
+
+
+def rows(flow):
+    return [(x.units, x.activation) for x in flow.layers]
+
+
+def kinds(flow):
+    return [x.kind for x in flow.findings]
+
+
+class Conv1d(nn.Module, kind="convolution", settings=("n_in", "n_out")):
+    def __init__(self, n_in, n_out):
+        self.n_in, self.n_out = n_in, n_out
+        (self.weight,) = matrices((n_out, n_in, 3), gain=0.5)
+
+    def forward(self, x):
+        return np.einsum("nctk,fck->nft", windows(x, 3, 2), self.weight)
+
+
+class LowRank(nn.Module, kind="dense", settings=("n_in", "n_out")):
+    def __init__(self, n_in, n_out):
+        self.n_in, self.n_out = n_in, n_out
+        self.left, self.right = matrices((n_in, 2), (2, n_out))
+
+    def forward(self, x):
+        return x @ (self.left @ self.right)
+
+
+class Elman(nn.Module, kind="recurrent", settings=("gain",)):
+    def __init__(self, gain):
+        self.gain = gain
+        (self.read,), (self.keep,) = matrices((6, 16)), matrices((16, 16), gain=gain)
+
+    def forward(self, x):
+        h = np.zeros((len(x), 16))
+        for t in range(x.shape[1]):
+            h = (x[:, t] @ self.read + h @ self.keep).tanh()
+        return h
+
+
+def convolutional():
+    return nn.Sequential(Conv1d(12, 8), "relu", nn.Flatten(), LowRank(32, 3))
+
+
+def recurrent(gain=1.0):
+    return nn.Sequential(Elman(gain), nn.Layer(16, 3, "identity", seed=0))
+
+
+@pytest.mark.parametrize(("make", "name"), [(convolutional, "Conv1d"), (recurrent, "Elman")])
+def test_a_new_module_is_saved_compiled_drawn_and_diagnosed(make, name, tmp_path):
+    model = make()
+    loss = nn.cross_entropy(model(SEQUENCES), y)
+    nn.save(model, tmp_path / "model.safetensors")
+    loaded = nn.load(tmp_path / "model.safetensors")
+    optimizer = nn.SGD(loaded.parameters(), lr=0.1)
+    step = tg.jit(lambda x: nn.cross_entropy(loaded(x), y), optimizer)
+    assert step(SEQUENCES) == pytest.approx(loss.item())
+    assert step(SEQUENCES) < loss.item()
+    assert name in tg.draw(model, loss).source
+    assert not tg.gradient_flow(loss, model).findings
+
+
+def test_filters_are_the_units_whichever_axis_they_are_on():
+    model = convolutional()
+    flow = tg.gradient_flow(nn.cross_entropy(model(SEQUENCES), y), model)
+    assert rows(flow) == [(8, "relu"), (3, "identity")]
+
+    filters, head = Value(np.ones((5, 12, 3))), *matrices((20, 3))
+    h = np.einsum("nctk,fck->nft", windows(SEQUENCES, 3, 2), filters).relu()
+    flow = tg.gradient_flow(nn.cross_entropy(h.reshape(32, -1) @ head, y), [filters, head])
+    assert rows(flow)[0] == (5, "relu")
+    assert flow.layers[0].copies == 4
+
+
+def test_a_recurrent_module_need_not_mark_its_steps():
+    model = recurrent(gain=0.2)
+    loss = nn.cross_entropy(model(SEQUENCES), y)
+    (finding,) = tg.gradient_flow(loss, model).findings
+    assert (finding.kind, finding.layers) == ("vanishing", ("layers.0.keep",))
+    source = tg.draw(model, loss).source
+    assert "t = 12" in source
+    assert source.count("Elman") == 1
+
+
+@pytest.mark.parametrize(("activation", "found"), [("tanh", []), ("sigmoid", ["vanishing"])])
+def test_an_op_that_takes_weights_is_a_layer(activation, found):
+    affine = tg.Op(
+        "affine", lambda x, w: x @ w, lambda g, out, x, w: g @ w.T, lambda g, out, x, w: x.T @ g
+    )
+    h, weights = X, matrices((6, 16), *[(16, 16)] * 7, (16, 3))
+    for w in weights[:-1]:
+        h = getattr(affine(h, w), activation)()
+    flow = tg.gradient_flow(nn.cross_entropy(affine(h, weights[-1]), y), weights)
+    assert rows(flow) == [(16, activation)] * 8 + [(3, "identity")]
+    assert kinds(flow) == found
+
+
+def test_an_op_that_declares_itself_an_activation_is_one_after_a_norm():
+    ramp = tg.Op("ramp", lambda x: x * (x > 0), lambda g, out, x: g * (x > 0), role="activation")
+    (first, last), shift = matrices((6, 16), (16, 3)), Value(np.full(16, -9.0))
+    z = X @ first
+    loss = nn.cross_entropy(ramp((z - z.mean(0)) / z.std(0) + shift) @ last, y)
+    flow = tg.gradient_flow(loss, [first, shift, last])
+    assert rows(flow) == [(16, "ramp"), (3, "identity")]
+    assert kinds(flow) == ["dead"]
+    assert ">ramp<" in tg.draw([first, shift, last], loss).source
+
+
+def test_tied_weights_and_slices_of_one_tensor_are_no_loop():
+    w, stacked, bias = matrices((6, 3), (6, 6, 6), (6,))
+    tied = ((np.tanh(X @ w) @ w.T + bias - X) ** 2).mean()
+    sliced = np.tanh(np.tanh(X @ stacked[0]) @ stacked[1]).sum()
+    assert not any(Structure(nodes_of(loss)).recurrences for loss in (tied, sliced))
+    names = [x.name for x in tg.gradient_flow(tied, [w, bias]).layers]
+    assert names == ["w (use 1)", "w (use 2)"]
+
+
+def test_what_follows_a_recurrent_module_on_its_line_is_no_further_step():
+    ahead, back = nn.LSTM(6, 4, seed=0), nn.LSTM(6, 4, seed=1)
+    both = np.concatenate([ahead(SEQUENCES)[0], back(SEQUENCES[:, ::-1])[0][:, ::-1]], -1)
+    loss = nn.Layer(8, 1, seed=0)(both).sum()
+    assert [len(loop.steps) for loop in Structure(nodes_of(loss)).recurrences] == [12, 12]
+
+
+def test_a_shortcut_with_weights_ends_in_a_sum():
+    first, second, shortcut, head = nn.Layer(6, 4), nn.Layer(4, 4), nn.Layer(6, 4), nn.Layer(4, 1)
+    loss = head((second(first(X)) + shortcut(X)).relu()).sum()
+    assert [x.kind for x in Structure(nodes_of(loss)).blocks][3:5] == ["sum", "activation"]
+
+
+def test_each_attention_in_a_loop_over_blocks_is_judged_alone():
+    places, soft, head = matrices((12, 6), (6, 6), (6, 3), gain=0.3)
+    sharp = Value(100 * soft.data)
+    h = SEQUENCES + places
+    for w in (soft, sharp):
+        h = h + (h @ w @ h.swapaxes(1, 2)).softmax() @ h
+    loss, model = nn.cross_entropy(h[:, -1] @ head, y), [places, soft, sharp, head]
+    flow = tg.gradient_flow(loss, model)
+    assert [x.top_weight > 0.9 for x in flow.attention] == [False, True]
+    assert flow.findings[0].layers == (flow.attention[1].name,)
+    titles = [axes.get_title() for axes in tg.plot_attention(model, loss).figure.axes[:2]]
+    assert titles[0] != titles[1]
+    (image,) = tg.plot_weights(model, loss).figure.axes[0].images
+    assert np.array_equal(image.get_array(), soft.data.T)
+
+
+def test_a_loop_of_more_steps_than_pythons_stack_has_room_for():
+    (w,), h = matrices((2, 2)), np.ones((1, 2))
+    for _ in range(1200):
+        h = np.tanh(h @ w + 1)
+    assert "1,200 steps" in tg.draw([w], h.sum()).source
