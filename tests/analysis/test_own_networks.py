@@ -168,3 +168,30 @@ def test_a_loop_of_more_steps_than_pythons_stack_has_room_for():
     for _ in range(1200):
         h = np.tanh(h @ w + 1)
     assert "1,200 steps" in tg.draw([w], h.sum()).source
+
+
+def test_a_filter_that_a_loop_slides_has_the_activation_of_the_stacked_results():
+    (filters, head), bias = matrices((3, 5), (20, 3)), Value(np.full(5, -9.0))
+    h = np.stack([X[:, i : i + 3] @ filters + bias for i in range(4)], 1).relu()
+    flow = tg.gradient_flow(nn.cross_entropy(h.reshape(32, -1) @ head, y), [filters, bias, head])
+    assert rows(flow) == [(5, "relu"), (3, "identity")]
+    assert kinds(flow) == ["dead"]
+
+
+def test_the_first_step_joins_its_input_to_the_state_inside_the_loop():
+    (w,), h = matrices((10, 4)), np.zeros((32, 4))
+    inputs = Value(SEQUENCES, requires_grad=False)
+    for t in range(3):
+        x = inputs[:, t]
+        h = np.tanh(np.hstack([x, h]) @ w)
+    (loop,) = Structure(nodes_of(h.sum()), [w]).recurrences
+    assert [[x.kind for x in step] for step in loop.steps] == [["reshape", "dense"]] * 3
+
+
+def test_repeats_of_weights_from_two_lists_are_told_apart():
+    model = {"W": matrices(*[(6, 6)] * 4), "gain": matrices(*[(6,)] * 4)}
+    h = X
+    for w, gain in zip(*model.values(), strict=True):
+        z = h @ w
+        h = gain * z / z.std(0)
+    assert "W.2, gain.2" in tg.draw(model, (h @ model["W"][0].T).sum()).source

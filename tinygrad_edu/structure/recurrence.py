@@ -36,13 +36,14 @@ def find_recurrences(blocks: list[Block]) -> list[Recurrence]:
 
     found = []
     for loop in loops:
-        # The last step ends with ops that lead to no further use, but come from the same lines.
+        # The first step starts and the last ends outside that, but on the same lines of code.
         own_code = [x for x in loop if not x.parameters and x.kind != "recurrent"]
         lines = {node.source for block in own_code for node in block.nodes}
         for block in blocks:
             is_free = not block.parameters and not any(block in other for other in loops)
             follows = block.kind != "loss" and not loop.isdisjoint(block.sources)
-            if is_free and follows and all(node.source in lines for node in block.nodes):
+            prepares = block.kind == "reshape" and not loop.isdisjoint(block.users)
+            if is_free and (follows or prepares) and all(x.source in lines for x in block.nodes):
                 loop.add(block)
         in_order = [block for block in blocks if block in loop]
         if steps := _steps(in_order):

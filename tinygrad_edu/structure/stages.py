@@ -55,7 +55,9 @@ def find_stages(structure: Structure) -> list[Stage]:
 def _stage(blocks: list[Block], structure: Structure) -> Stage:
     first = blocks[0]
     if first.dense is not None:
-        units, name, is_hidden = first.dense.units, first.dense.name, first.dense.is_hidden
+        # Where a loop's results are joined before the activation, one site holds them all.
+        units = [[x for x in xs if x.z is not x.sums[-1]] or xs for xs in first.dense.units]
+        name, is_hidden = first.dense.name, first.dense.is_hidden
     else:
         steps = [block for block in blocks if block.time_step is not None]
         units = [[_site(block, structure) for block in steps or blocks]]

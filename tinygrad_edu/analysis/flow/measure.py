@@ -67,10 +67,11 @@ class Measured:
 
     def _passed_back(self) -> float | None:
         """The size of what the layer sends to its input, even where that is a constant."""
+        blocks = self.layer.blocks
         if self.layer.kind == "dense":
-            uses = [(node, 1 - i) for site in self.layer.sites for node, i in site.products]
+            sites = [site for block in blocks if block.dense for site in block.dense.sites]
+            uses = [(node, 1 - i) for site in sites for node, i in site.products]
         else:
-            blocks = self.layer.blocks
             arrows = [x for block in blocks for x in block.arrows if x.source not in blocks]
             uses = [use for arrow in arrows for use in arrow.uses if passes_back(*use)]
         sent = sent_back(uses, self.record.grads)

@@ -98,11 +98,12 @@ def saturated(layers: list[Measured], error: float) -> Finding | None:
     if not sick:
         return None
     worst = max(sick, key=lambda x: x.row.saturated)
+    activation = "its activation" if worst.row.activation == "custom" else worst.row.activation
     return Finding(
         "saturated",
         names(sick),
         f"{worst.row.saturated:.0%} of the outputs of {worst.row.name} lie on the flat ends of "
-        f"{worst.row.activation}, because the weighted sums are large, and pass back almost no "
+        f"{activation}, because the weighted sums are large, and pass back almost no "
         f"gradient.{_also(sick, worst)}",
         _SMALLER_SUMS
         + ("" if worst.is_hidden else " On the output, use a cross-entropy of the scores."),

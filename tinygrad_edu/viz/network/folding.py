@@ -97,7 +97,9 @@ class Folder:
         ends = [path.removeprefix(f"{shared}.").split(".")[0] for path in paths]
         if shared and len(set(ends)) > 1 and all(end.isdigit() for end in ends):
             return f"{shared}.{ends[0]}-{ends[-1]}"
-        return shared or listed(dict.fromkeys(ends), 4)
+        # Without a shared path, each goes by its attribute and its place in that list, if any.
+        starts = (re.split(r"\.(?!\d)", path)[0] for path in paths)
+        return shared or listed(dict.fromkeys(starts), 4)
 
     def _leaving(self, blocks: list[Block]) -> str:
         inside, block_of = set(blocks), self.structure.block_of
