@@ -195,3 +195,9 @@ def test_repeats_of_weights_from_two_lists_are_told_apart():
         z = h @ w
         h = gain * z / z.std(0)
     assert "W.2, gain.2" in tg.draw(model, (h @ model["W"][0].T).sum()).source
+
+
+def test_a_line_whose_slope_is_an_array_of_one_number_is_one_unit():
+    w, b = Value([2.0]), Value([0.5])
+    (row,) = tg.gradient_flow(((w * X[:, :1] + b) ** 2).mean(), [w, b]).layers
+    assert row.mean == pytest.approx(np.mean(2 * X[:, 0] + 0.5))
