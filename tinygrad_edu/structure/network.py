@@ -25,11 +25,12 @@ class Structure:
     """What the ordered `nodes` are made of. Each part is worked out when it is first asked for.
 
     `model` is anything that `as_module` takes. Without one, the parameters are the weights of the
-    modules that ran, and the leaves that need a gradient and were used outside them.
+    modules that ran, and the leaves that need a gradient and were used outside them. A node
+    with neither a name nor a textbook letter gets the letter `spare` and a number.
     """
 
-    def __init__(self, nodes: list[Value], model: Any = None) -> None:
-        self.nodes = nodes
+    def __init__(self, nodes: list[Value], model: Any = None, spare: str = "v") -> None:
+        self.nodes, self.spare = nodes, spare
         self.model = None if model is None else as_module(model)
 
     @cached_property
@@ -45,7 +46,7 @@ class Structure:
     @cached_property
     def symbols(self) -> dict[Value, str]:
         """What every formula calls each node. A plain number has no symbol."""
-        return short_symbols(self.nodes, self.names, self.letters)
+        return short_symbols(self.nodes, self.names, self.letters, self.spare)
 
     @cached_property
     def users(self) -> dict[Value, list[Value]]:

@@ -52,7 +52,8 @@ def explain(loss: Value, w: Value, index: Any = None, *, paths: int | None = Non
         raise ValueError(f"paths must be from 1 to {MOST_PATHS}, not {paths}")
     record = BackwardPass(loss)
     in_graph = set(record.nodes)
-    structure = Structure([*(x for x in nodes_of(w) if x not in in_graph), *record.nodes])
+    nodes = [*(x for x in nodes_of(w) if x not in in_graph), *record.nodes]
+    structure = Structure(nodes, spare="u")  # as the chain rule is taught: dy/du · du/dx
     # An error reads better as y - t than by a symbol of its own.
     targets = [x for x, letter in structure.letters.items() if letter == "t"]
     errors = {x for t in targets for x in structure.users[t] if role(x) == "sum"} - {loss}

@@ -11,11 +11,13 @@ import numpy as np
 
 from ...engine.arrays import Data
 from ...engine.graph import nodes_of, passes_back
+from ...engine.provenance import is_declared
 from ...engine.value import Value
 from ...nn import Module
 from ...structure import Structure
 from ...structure.backward_pass import Use, contribution, rule_result, saved_numbers, sent_back
 from ...structure.formula import DOTS, Formula, forward_formula, literal, symbol
+from ...structure.letters import short_symbols
 from ...support.norms import joint_length, length
 from ...support.order import after_sources
 from ...support.text import number
@@ -73,6 +75,9 @@ class Scene:
         self.root, self.nodes = root, nodes_of(root)
         self.structure, self.digits = Structure(self.nodes), digits
         self.names = self.structure.names
+        # A picture calls an array without a name `data`, wherever it is used.
+        letters = {x: s for x, s in self.structure.letters.items() if x.inputs or is_declared(x)}
+        self.symbols = short_symbols(self.nodes, self.names, letters, "v")
         self.blank_gradients = _blanked(blank, self.nodes)
         hides_values = not isinstance(blank, str)
         self.blank_values = {x for x in self.blank_gradients if x.inputs and hides_values}
@@ -127,12 +132,12 @@ class Scene:
     # Names.
 
     def name(self, node: Value) -> str:
-        name = self.names.of(node) or self.structure.symbols.get(node)
+        name = self.names.of(node) or self.symbols.get(node)
         return shortened(printable(name), 48) if name else number(node.raw, self.digits or 4)
 
     def term(self, node: Value, user: Value) -> Formula:
         """What stands for `node` in a formula of `user`. A module's own path goes unsaid."""
-        if node not in self.structure.symbols:
+        if node not in self.symbols:
             return literal(node.raw, self.digits or 4)
         name = self.name(node)
         if user.call and not node.label:
