@@ -158,7 +158,7 @@ def test_each_attention_in_a_loop_over_blocks_is_judged_alone():
     assert [x.top_weight > 0.9 for x in flow.attention] == [False, True]
     assert flow.findings[0].layers == (flow.attention[1].name,)
     titles = [axes.get_title() for axes in tg.plot_attention(model, loss).figure.axes[:2]]
-    assert titles[0] != titles[1]
+    assert titles == ["attention (use 1)", "attention (use 2)"]
     (image,) = tg.plot_weights(model, loss).figure.axes[0].images
     assert np.array_equal(image.get_array(), soft.data.T)
 

@@ -158,7 +158,8 @@ def plot_attention(
     is_batch = passes.input_shape is None or len(passes.input_shape) > 1
     maps, across = [], 1
     found = [(block.name, x) for block in passes.structure.blocks for x in block.attention_weights]
-    for name, (_, weights) in zip(numbered_uses([name for name, _ in found]), found, strict=True):
+    names = numbered_uses([name or "attention" for name, _ in found])
+    for name, (_, weights) in zip(names, found, strict=True):
         first = weights.raw[0] if is_batch and weights.ndim > 2 else weights.raw
         heads = first.reshape(-1, *first.shape[-2:])
         across = max(across, len(heads))
