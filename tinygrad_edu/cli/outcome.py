@@ -14,7 +14,8 @@ from ..analysis.checking import GradCheck
 from ..analysis.flow import GradientFlow
 from ..data import Dataset
 from ..data.cells import quoted, quoted_list
-from ..data.dataset import Array, Field
+from ..data.dataset import Field
+from ..support.arrays import Array
 from ..support.norms import length
 from ..support.text import amount, counted, listed, number
 from .advice import Advice, advice_for

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..data import load_like
-from ..data.dataset import Array
 from ..engine import ops
+from ..support.arrays import Array
 from ..support.files import write_atomically
 from ..viz.style import printable
 from .options import add_table_options

@@ -10,7 +10,8 @@ import numpy as np
 
 from .. import nn
 from ..data import Dataset, Scaler
-from ..data.dataset import Array, Field
+from ..data.dataset import Field
+from ..support.arrays import Array
 from ..training import predict
 from ..training.scoring import CHUNK, chunks
 

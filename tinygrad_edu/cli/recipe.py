@@ -13,7 +13,7 @@ from .. import nn
 from ..analysis.flow import GradientFlow, gradient_flow
 from ..data import Dataset, Scaler, split
 from ..data.cells import quoted
-from ..data.dataset import Array
+from ..support.arrays import Array
 from ..support.text import number
 from ..training import History, TrainingDiverged, cosine_decay, fit, predict
 from ..training.scoring import Loss

@@ -14,8 +14,8 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ..data.dataset import Array
 from ..engine.value import Value
+from ..support.arrays import Array
 from ..support.text import amount, number
 from ..viz import plots
 from ..viz.axes import short_names, stacked

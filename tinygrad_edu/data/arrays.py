@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..support.arrays import Array
 from .cells import quoted_list
 from .column import Column
-from .dataset import Array
 from .files import check_bytes, check_shape, is_workbook, read_bytes
 
 _INPUTS = ("x", "data", "images", "features", "inputs", "arr_0")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..support.arrays import Array
 from ..support.text import listed
 from .cells import MISSING, SIGN, is_gap, is_number, quoted, tidy, to_input
-from .dataset import Array
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from itertools import combinations
 
 import numpy as np
 
+from ..support.arrays import Array
 from ..support.text import counted
 from . import roles
 from .cells import quoted, quoted_list, word_key
 from .column import Column
-from .dataset import Array, Dataset, Field
+from .dataset import Dataset, Field
 from .files import check_shape
 from .labels import encode, encode_like
 from .problems import Problem

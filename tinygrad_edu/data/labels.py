@@ -7,9 +7,10 @@ from collections import Counter
 
 import numpy as np
 
+from ..support.arrays import Array
 from .cells import folded, is_gap, quoted, quoted_list, to_number, word_key
 from .column import Column
-from .dataset import Array, Dataset
+from .dataset import Dataset
 from .problems import Problem
 
 TASKS = ("classification", "regression")

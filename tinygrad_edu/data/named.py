@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .dataset import Array, Dataset, extra
+from ..support.arrays import Array
+from .dataset import Dataset, extra
 
 
 def xor() -> Dataset:

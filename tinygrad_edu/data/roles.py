@@ -7,9 +7,9 @@ from collections import Counter
 
 import numpy as np
 
+from ..support.arrays import Array
 from .cells import is_number, quoted, word_key
 from .column import Column
-from .dataset import Array
 from .labels import task_for
 from .problems import Problem
 from .tables import Table

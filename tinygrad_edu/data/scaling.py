@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .dataset import Array
+from ..support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,8 @@ from ..engine.backward import walk
 from ..engine.graph import depending_on, nodes_of
 from ..engine.mode import switched
 from ..engine.value import Value
+from ..support.arrays import Array
 from .backward_pass import BackwardPass, Use
-
-Array = np.ndarray[Any, Any]
 
 
 def role(node: Value) -> str:

@@ -16,8 +16,8 @@ from ..engine.arrays import Data
 from ..engine.backward import chain_rule
 from ..engine.graph import passes_back
 from ..engine.value import Value
-from ..structure.dense import Array
 from ..structure.formula import Formula, indexed, partial
+from ..support.arrays import Array
 from ..support.text import listed
 from .problem import Phase, Problem, Question, is_given
 

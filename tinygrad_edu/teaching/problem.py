@@ -16,8 +16,9 @@ from ..analysis.flow.stops import without_rounding
 from ..engine.graph import nodes_of, passes_back
 from ..engine.value import Value
 from ..structure import Structure
-from ..structure.dense import Array, role
+from ..structure.dense import role
 from ..structure.formula import Binding, Formula, added, indexed, literal, partial, symbol
+from ..support.arrays import Array
 
 Phase: TypeAlias = Literal["forward", "backward", "update"]
 

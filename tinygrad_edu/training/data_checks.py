@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from ..engine.no_grad import no_grad
 from ..engine.value import as_value
 from ..nn.fitted import TRACED_INPUT, Fitted, column_names, fitted_of, in_order
 from ..nn.looking import looking_only
+from ..support.arrays import Array
 from ..support.text import listed
-
-Array: TypeAlias = np.ndarray[Any, Any]
 
 
 class Examples(NamedTuple):

@@ -15,7 +15,8 @@ from ..engine.value import Value
 from ..nn.activations import Seed
 from ..nn.fitted import Fitted, column_names, fitted_of, remember
 from ..nn.layers import as_input
-from .data_checks import Array, as_array
+from ..support.arrays import Array
+from .data_checks import as_array
 from .fitting import fit
 from .history import History
 from .perceptron import PerceptronHistory, train_perceptron

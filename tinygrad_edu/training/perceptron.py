@@ -14,8 +14,9 @@ from ..engine.storage import overwrite
 from ..nn.activations import Seed, name_of
 from ..nn.fitted import remember
 from ..support.arguments import whole_size
+from ..support.arrays import Array
 from ..support.text import html_table, number, plain_table
-from .data_checks import Array, Examples, examples_for, names_of
+from .data_checks import Examples, examples_for, names_of
 from .scoring import right_classes
 
 _MOST_RECORDED = 1000

@@ -17,7 +17,8 @@ from ..nn.fitted import fitted_of, in_order, no_and_yes, thresholds_of
 from ..nn.looking import looking_only
 from ..nn.loss_ops import class_indices
 from ..nn.losses import module_behind
-from .data_checks import Array, Examples, as_array, examples_for, known_of
+from ..support.arrays import Array
+from .data_checks import Examples, as_array, examples_for, known_of
 
 Model: TypeAlias = Callable[[Any], Any]
 Loss: TypeAlias = Callable[[Any, Any], Value]

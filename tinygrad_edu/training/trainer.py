@@ -16,8 +16,9 @@ from ..nn.fitted import Fitted, remember
 from ..nn.looking import Snapshot, before_each_module, looking_only
 from ..nn.module import set_training
 from ..nn.plain import as_module
+from ..support.arrays import Array
 from . import setup_checks
-from .data_checks import Array, Examples
+from .data_checks import Examples
 from .scoring import Loss, Model, chunks, threshold_of_loss
 
 

@@ -13,8 +13,9 @@ from matplotlib.ticker import MaxNLocator
 
 from ..structure.dense import Site
 from ..support.arguments import whole_size
+from ..support.arrays import Array
 from ..support.text import listed, numbered_uses
-from ..training.data_checks import Array, as_array
+from ..training.data_checks import as_array
 from .axes import finished, label, panels, set_heading, short_names
 from .network.run import Run, run
 from .picture import Plot

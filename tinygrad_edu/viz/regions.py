@@ -10,9 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..nn.fitted import column_names, fitted_of
+from ..support.arrays import Array
 from ..support.norms import length
 from ..support.text import amount
-from ..training.data_checks import Array, as_array, as_examples, examples_for, sample_rows
+from ..training.data_checks import as_array, as_examples, examples_for, sample_rows
 from ..training.scoring import (
     Model,
     chosen_classes,

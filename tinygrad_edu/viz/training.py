@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ..support.arrays import Array
 from ..training import PerceptronHistory, StructureChoice
-from ..training.data_checks import Array
 from .axes import add_legend, finished, panels, percent, series_colour, set_heading
 from .picture import Plot
 from .regions import fill_regions, scatter_classes, spanning

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 import tinygrad_edu as tg
+from tinygrad_edu.support.arrays import Array
 
-from .run import Array, Run
+from .run import Run
 
 _FINE, _COARSE = 56, 16  # grid points on a side: for the output, and for each unit's small picture
 DRAWING_EDGE = 2.0  # drawn points lie within this distance of both axes

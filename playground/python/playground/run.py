@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
+from tinygrad_edu.support.arrays import Array
 
 from .scope import Scope, quote
 from .script import Script
-
-Array = np.ndarray[Any, Any]
 
 
 class Run(Scope):

@@ -13,12 +13,12 @@ from ...engine.value import Value
 from ...nn.looking import looking_only
 from ...support import trees
 from ...support.arguments import argument_names
+from ...support.arrays import Array
 from ...support.trees import Path
 from . import slips
 from .checked_function import RANDOM, input_name, models_named_by
 from .claim import Claim
 from .judging import Status
-from .ladder import Array
 from .report import NOT_CHECKED, Culprit, GradCheck, Row, index_of, kink_at, row_of, subscript
 from .search import Findings, examine, fault_beside, for_the_sum
 from .short import upstream

@@ -12,7 +12,7 @@ from ...engine.op import Op
 from ...engine.user_ops import UserOp
 from ...engine.value import Value, apply, as_value
 from ...structure.backward_pass import contribution
-from .ladder import Array
+from ...support.arrays import Array
 from .report import Index, index_of
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .ladder import Array
+from ...support.arrays import Array
 
 
 def rounding_of(y: Any) -> Array:

@@ -19,12 +19,12 @@ from ...engine.source import SourceLine
 from ...engine.user_ops import OpaqueRuleError, RuleError, UserOp
 from ...engine.value import Value
 from ...structure.names import Names
+from ...support.arrays import Array
 from ...support.text import counted, number
 from . import slips
 from .calls import Call, calls_to_check
 from .claim import Claim
 from .judging import Slopes, Status
-from .ladder import Array
 from .report import Culprit, GradCheck, Index, Row, kink_at, result_of, subscript
 from .search import Findings, examine, fault_beside, for_the_sum
 from .short import upstream

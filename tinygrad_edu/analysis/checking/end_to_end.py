@@ -15,10 +15,10 @@ from ...engine.graph import depending_on, nodes_of
 from ...engine.value import Value
 from ...structure.backward_pass import BackwardPass
 from ...structure.names import Names
+from ...support.arrays import Array
 from .checked_function import CheckedFunction
 from .claim import Claim, rounding_of
 from .judging import Status
-from .ladder import Array
 from .report import GradCheck, Index, Mismatch, index_of, kink_at, row_of, subscript
 from .search import Findings, claims_beside, examine, fault_beside, for_the_sum
 from .short import upstream

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .ladder import Array, Estimate, best_estimate, settles_on
+from ...support.arrays import Array
+from .ladder import Estimate, best_estimate, settles_on
 from .short import CLOSE
 
 MARGIN = 20  # a claim is wrong only if it lies this many error bars away

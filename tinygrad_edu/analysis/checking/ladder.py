@@ -3,11 +3,11 @@
 An array of changes has a row for each step, and a column for each slope that is being measured.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, Any]
+from ...support.arrays import Array
 
 EPSILON = float(np.finfo(np.float64).eps)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ...engine.broadcast import unbroadcast
+from ...support.arrays import Array
 from .claim import Claim
 from .judging import MARGIN, Slopes, Status, judge, slopes_table
-from .ladder import Array, extrapolated, ladder
+from .ladder import extrapolated, ladder
 from .short import CLOSE, STEP, one_sided_slopes
 
 _SHORT_LADDERS = ladder(8, 11), ladder(12, 15), ladder(4, 7)

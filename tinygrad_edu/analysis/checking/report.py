@@ -10,7 +10,7 @@ import numpy as np
 
 from ...engine.arrays import Data
 from ...engine.value import Value
-from ...support.text import counted, html_table, listed, number, plain_table
+from ...support.text import NOT_MATHS, counted, html_table, listed, number, plain_table
 from .claim import Claim
 from .judging import Slopes, Status
 from .search import Findings
@@ -213,7 +213,7 @@ class GradCheck:
             html_table(*self._table()) if self.rows else "",
             *(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes),
         ]
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return f"<div {NOT_MATHS}>{''.join(parts)}</div>"
 
 
 def result_of(wrong: object, kinks: object, unsure: object = False) -> str:

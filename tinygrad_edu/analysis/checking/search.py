@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ...support.arrays import Array
 from .claim import Claim
 from .judging import MARGIN, Slopes, Status, slopes_table
-from .ladder import Array, extrapolated, ladder
+from .ladder import extrapolated, ladder
 from .measuring import Direction, measure
 from .short import STEP
 

@@ -8,10 +8,10 @@ from fractions import Fraction
 
 import numpy as np
 
+from ...support.arrays import Array
 from ...support.text import number
 from .claim import Claim
 from .judging import MARGIN, Status, slopes_table
-from .ladder import Array
 from .measuring import Direction, measure
 from .report import Culprit
 from .search import Findings

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...support.arrays import Array
 from .claim import Claim
-from .ladder import Array
 from .measuring import Direction
 
 

@@ -15,7 +15,8 @@ from ...engine.ops.layout import along
 from ...engine.ops.reductions import axes_of
 from ...engine.value import Value
 from ...structure.backward_pass import contribution, rule_result
-from ...structure.dense import Array, role, unit_axes
+from ...structure.dense import role, unit_axes
+from ...support.arrays import Array
 
 Element: TypeAlias = tuple[Value, int]  # one number of a node, by its flat position
 # Each link is a place in the input, a place in the output and a slope. True if none is missing.

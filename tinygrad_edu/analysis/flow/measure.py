@@ -11,8 +11,9 @@ import numpy as np
 from ...engine.arrays import Data
 from ...engine.graph import passes_back
 from ...structure.backward_pass import BackwardPass, sent_back
-from ...structure.dense import Array, DenseLayer, Site
+from ...structure.dense import DenseLayer, Site
 from ...structure.stages import Stage
+from ...support.arrays import Array
 from ...support.norms import joint_length, length
 from .report import Histogram, LayerFlow
 

@@ -11,7 +11,8 @@ import numpy as np
 from ...analysis.flow.measure import flat_outputs
 from ...engine.graph import nodes_of
 from ...engine.value import Value
-from ...structure.dense import Array, DenseLayer, Site
+from ...structure.dense import DenseLayer, Site
+from ...support.arrays import Array
 from ...support.text import shape_text
 from .run import Run
 

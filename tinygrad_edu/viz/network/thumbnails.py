@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...structure.backward_pass import saved_numbers
-from ...structure.dense import Array
+from ...support.arrays import Array
 from ..graph.labels import Label, table
 from ..style import FAINT, NEGATIVE, PAPER, POSITIVE, blend
 from .boxes import Box
