@@ -197,3 +197,23 @@ def test_names_in_boxes_stay_text():
 def test_a_layer_keeps_its_name_when_its_activation_runs_outside_it():
     model = nn.Sequential(nn.LayerNorm(2), nn.Layer(2, 3, "identity", seed=0), "relu")
     assert {"layers.1", "Layer", "relu"} <= set(words(tg.draw(model)))
+
+
+def test_a_repeated_module_that_holds_one_layer_goes_by_its_own_name():
+    class Skip(nn.Module):
+        def __init__(self):
+            self.layer = nn.Layer(4, 4)
+
+        def forward(self, x):
+            return x + self.layer(x)
+
+    model = nn.Sequential(nn.Layer(4, 4), Skip(), Skip(), Skip())
+    assert {"Inside layers.1", "Skip", "layers.3"} <= set(words(tg.draw(model, np.ones((2, 4)))))
+
+
+def test_gradients_from_an_earlier_pass_are_said_to_be_so():
+    model, X = nn.MLP(2, [2, 1], seed=0), np.eye(2)
+    assert "last backward pass" not in " ".join(words(tg.draw(model)))
+    model(X).sum().backward()
+    assert "last backward pass" in " ".join(words(tg.draw(model)))
+    assert "last backward pass" not in " ".join(words(tg.draw(model, X, [0, 1])))

@@ -158,8 +158,9 @@ def plot_curve(
         )
     figure, (axes,) = panels(1, (4.6, 3.8))
     shown, line = _sample(len(X)), spanning(X, margin, 2 * _GRID)
+    size = np.clip(800 / len(X), 14, 50)  # a few dots must show beside a curve that hits them all
     entries: list[tuple[Any, Any]] = [
-        (axes.scatter(X[shown], y[shown], s=14, color=MUTED, alpha=0.6, lw=0), "examples")
+        (axes.scatter(X[shown], y[shown], s=size, color=MUTED, alpha=0.6, lw=0), "examples")
     ]
     for i, (name, one) in enumerate(by_name(model).items()):
         drawn = axes.plot(line, predict(one, line[:, None]), color=series_colour(i), lw=2)

@@ -57,7 +57,7 @@ def weights_lines(parameters: list[Value]) -> list[str]:
     """The shapes of the matrices, which leaves out the biases. Without any, just a count."""
     if matrices := [p for p in parameters if p.ndim > 1]:
         return f"W {shapes_text(matrices)}".replace(", ", ",\n").splitlines()
-    return [counted(sum(p.size for p in parameters), "weight")] if parameters else []
+    return [counted(sum(p.size for p in parameters), "parameter")] if parameters else []
 
 
 def describe(blocks: list[Block], structure: Structure, is_whole_module: bool) -> Box:

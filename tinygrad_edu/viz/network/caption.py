@@ -27,6 +27,8 @@ def caption(
     drawn = set(passes.structure.nodes)
     if drawn and (unused := [path for path, p in model.named_weights() if p not in drawn]):
         notes = [f"Not used, and not drawn: {listed(unused, 3)}.", *notes]
+    if passes.record is None and passes.gradient_size(model.parameters()) is not None:
+        notes = ["The gradients are those that the last backward pass left.", *notes]
     kinds = {type(module).declaration.kind for _, module in model.named_modules()}
     if "dropout" in kinds - {block.kind for block in passes.structure.blocks}:
         notes = ["Dropout is off.", *notes]

@@ -172,10 +172,10 @@ class BlockDiagram:
         sizes = [self._gradient_along(link) for link, _, _ in self.routes]
         signs = [small("W: weights"), small("blue: shape of the output", style.INPUT_LINE)]
         if passes.gradient_size(passes.model.parameters()) is not None:
-            signs.append(small("|∇|: norm of the parameters' gradient", GRADIENT))
+            signs.append(small("|∇|: size of the parameters' gradient", GRADIENT))
         scale = None
         if record is not None:
-            signs.append(small("on an arrow: norm of the gradient that flows back", GRADIENT))
+            signs.append(small("on an arrow: size of the gradient that flows back", GRADIENT))
             outputs = [x for b in passes.structure.blocks if b.kind != "loss" for x in b.outputs]
             folded_too = [*filter(None, sizes), *(length(record.gradient(x)) for x in outputs)]
             scale = None if canvas.blank else LogScale.covering(folded_too, outputs)
