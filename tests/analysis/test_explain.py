@@ -317,3 +317,10 @@ def test_a_plain_class_of_scalars_reads_as_a_network():
     text = str(tg.explain(loss, units[1].w[1]))
     assert "∂loss/∂W1[1,1]: 1 path from units[1].w[1] to loss" in text
     assert "δ1[1] = (1 - h1[1]²) · W2[0,1] · δ2" in text
+
+
+def test_the_label_of_one_example_is_written_as_its_one_hot_row():
+    scores = Value([0.5, 1.0, 2.0], "z")
+    assert "softmax(z)[0] - one_hot(1)[0]" in str(
+        tg.explain(nn.cross_entropy(scores, 1), scores, 0)
+    )

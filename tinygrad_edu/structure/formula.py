@@ -207,10 +207,11 @@ def graph_formula(result: Value, leaves: Mapping[Value, Formula]) -> Formula:
             continue
         parts = [known[x] for x in step.inputs]
         numbers = np.ravel(step.raw)
-        if step.op is not None and any(part.constant is None for part in parts):
-            known[step] = simplified(step, parts)
-        elif numbers.size and (numbers == numbers[0]).all():
+        is_one_number = numbers.size and (numbers == numbers[0]).all()
+        if is_one_number and all(part.constant is not None for part in parts):
             known[step] = literal(numbers[0])
+        elif step.op is not None:
+            known[step] = simplified(step, parts)
         else:
             known[step] = symbol(f"constant[{shape_text(step.shape)}]")
     return known[result]

@@ -47,8 +47,8 @@ def _on_bits(ufunc: np.ufunc, on_masks: Op) -> None:
             return on_masks(*parts)
         if any(getattr(x, "requires_grad", False) for x in parts):
             raise TypeError(
-                "&, |, ^ and ~ take masks or integers. Put comparisons in brackets, as in "
-                "(x > 0) & (x < 1), or use .astype(int)"
+                "&, |, ^ and ~ take masks or integers. For a power, write x ** 2. Put comparisons "
+                "in brackets, as in (x > 0) & (x < 1), or use .astype(int)"
             )
         return ops.bitwise(*parts, function=ufunc.__name__)
 
