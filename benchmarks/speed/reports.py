@@ -71,29 +71,36 @@ def _steadily(step: Step, repeats: int, collector: bool) -> float:
     return seconds / repeats
 
 
-def scalar() -> list[str]:
-    from micrograd.engine import Value as MicrogradValue
-
-    theirs, *own = map(ScalarNetwork, [MicrogradValue, tg.Value, tg.Value, tg.Value])
-    steps = {
-        "micrograd": theirs.step,
-        "tg eager": own[0].step,
-        "tg.jit": own[1].compiled_step(pure=False),
-        "tg.jit, pure": own[2].compiled_step(pure=True),
-    }
-    for step in steps.values():
-        step()
-    for network in own:
-        np.testing.assert_allclose(network.gradients(), theirs.gradients(), atol=1e-12)
-
+def _with_and_without_collector(steps: dict[str, Step]) -> list[dict[str, float]]:
     columns = []
     for collector in (True, False):
         rounds: dict[str, list[float]] = {name: [] for name in steps}
-        for _ in range(3):
+        for _ in range(5):
             for name, step in steps.items():
                 repeats = 1000 if name == "tg.jit, pure" else 6
                 rounds[name].append(_steadily(step, repeats, collector))
         columns.append({name: float(np.median(times)) for name, times in rounds.items()})
+    return columns
+
+
+def scalar() -> list[str]:
+    from micrograd.engine import Value as MicrogradValue
+
+    theirs, eager = ScalarNetwork(MicrogradValue), ScalarNetwork(tg.Value)
+    theirs.step(), eager.step()
+    expected = theirs.gradients()
+    np.testing.assert_allclose(eager.gradients(), expected, atol=1e-12)
+    steps = {"micrograd": theirs.step, "tg eager": eager.step}
+    columns = _with_and_without_collector(steps)
+
+    # These come after, or the cycle collector would walk their traces during the eager steps.
+    for name, pure in [("tg.jit, pure", True), ("tg.jit", False)]:
+        network = ScalarNetwork(tg.Value)
+        steps[name] = step = network.compiled_step(pure)
+        step()
+        np.testing.assert_allclose(network.gradients(), expected, atol=1e-12)
+        for column, times in zip(columns, _with_and_without_collector({name: step}), strict=True):
+            column |= times
     memory = {name: peak_megabytes(step) for name, step in steps.items()}
     rows = []
     for name in steps:

@@ -339,7 +339,7 @@ OPS = {
         S(
             lambda x: x[loss_ops.class_indices(x.sum(1) * 0 + LABELS, n_classes=3)],
             (3, 3),
-            like=lambda x: x[LABELS],
+            like=lambda x: x[(x.sum(1) * 0).astype(int) + LABELS],
         )
     ],
     "one_hot": [
@@ -360,7 +360,7 @@ OPS = {
         S(
             lambda x: x[embedding.in_range(x.sum(1) * 0 + LABELS, n=3)],
             (3, 2),
-            like=lambda x: x[LABELS],
+            like=lambda x: x[(x.sum(1) * 0).astype(int) + LABELS],
         )
     ],
 }

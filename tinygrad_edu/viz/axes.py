@@ -73,9 +73,10 @@ def set_heading(axes: Axes, text: Any, colour: str = INK, size: int = 10) -> Non
 def add_legend(where: Axes | Figure, entries: list[tuple[Any, Any]], **placing: Any) -> None:
     """`entries` pairs what was drawn with its name."""
     drawn, names = zip(*entries, strict=True)
-    where.legend(
-        drawn, list(map(plot_text, short_names(names, 36))), frameon=False, fontsize=9, **placing
-    )
+    # The names go in afterwards, as matplotlib 3.9 would leave out any that starts with _.
+    legend = where.legend(drawn, [" "] * len(drawn), frameon=False, fontsize=9, **placing)
+    for text, name in zip(legend.get_texts(), short_names(names, 36), strict=True):
+        text.set_text(plot_text(name))
 
 
 def show_amounts(axes: Axes) -> None:
