@@ -348,3 +348,11 @@ def test_a_starting_state_that_forward_replaces_was_held_by_the_model():
     model = holding(forward, w=ones(3), h=Value(0.0))
     model(X)
     assert list(model.state_dict()) == ["w", "h"]
+
+
+def test_of_two_weights_from_outside_the_untrained_one_is_named():
+    trained = Value(np.ones(3))
+    forgotten = Value(np.ones(3))
+    model = holding(lambda self, x: x * trained * forgotten @ self.w, w=ones(3))
+    with pytest.raises(ValueError, match=rf"made at {forgotten.line}\."):
+        by_hand(model, nn.SGD([*model.parameters(), trained]))

@@ -75,12 +75,16 @@ class Strays:
             has_optimizer = any(x in optimizer.state for optimizer in OPTIMIZERS)
             is_left_behind = x.has_grad and not has_optimizer and np.array_equal(x.raw, before)
             if is_left_behind and any(np.any(p.raw != old) for p, old in self._own.items()):
-                self.check_saving(model)
+                _refuse_unless_held(x, model)
 
     def check_saving(self, model: Module) -> None:
         for x in self._strays:
-            if x.requires_grad and x not in values_in(model):
-                raise stray_weight(x)
+            _refuse_unless_held(x, model)
+
+
+def _refuse_unless_held(x: Value, model: Module) -> None:
+    if x.requires_grad and x not in values_in(model):
+        raise stray_weight(x)
 
 
 def values_in(thing: Any) -> set[Value]:
