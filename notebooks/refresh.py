@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import base64
-import io
 import os
 import shutil
 import sys
@@ -20,9 +19,9 @@ from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
-from PIL import Image
 
-from tinygrad_edu.nn.saving import write_atomically
+from tinygrad_edu.support.files import write_atomically
+from tinygrad_edu.viz.picture import with_palette
 
 FOLDER = Path(__file__).resolve().parent
 LESSONS = sorted(FOLDER.glob("*.ipynb"))
@@ -56,16 +55,8 @@ def tidy(notebook: NotebookNode) -> None:
         for output in cell.get("outputs", []):
             if "image/png" in output.get("data", {}):
                 output.data.pop("image/svg+xml", None)  # an untrusted notebook cannot show it
-                output.data["image/png"] = _with_palette(output.data["image/png"])
-
-
-def _with_palette(encoded: str) -> str:
-    """The same picture in 256 colours, at about a third of the size."""
-    picture, file = Image.open(io.BytesIO(base64.b64decode(encoded))), io.BytesIO()
-    paper = Image.new("RGBA", picture.size, "white")
-    flat = Image.alpha_composite(paper, picture.convert("RGBA")).convert("RGB")
-    flat.quantize(method=Image.Quantize.MAXCOVERAGE).save(file, "png", optimize=True)
-    return base64.b64encode(file.getvalue()).decode()
+                png = with_palette(base64.b64decode(output.data["image/png"]))
+                output.data["image/png"] = base64.b64encode(png).decode()
 
 
 def local_paths(text: str) -> list[str]:

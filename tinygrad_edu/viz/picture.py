@@ -76,7 +76,7 @@ class Diagram(Picture):
 
     def _repr_png_(self) -> bytes | None:
         """JupyterLab refuses SVG in a notebook that is not trusted yet, and shows this instead."""
-        return None if _svg_renderer else _with_palette(_run_graphviz(self.source, "png", []))
+        return None if _svg_renderer else with_palette(_run_graphviz(self.source, "png", []))
 
 
 class Plot(Picture):
@@ -110,15 +110,16 @@ class Plot(Picture):
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:
-        return _with_palette(self.render("png", dpi=90))
+        return with_palette(self.render("png", dpi=90))
 
 
-def _with_palette(png: bytes) -> bytes:
+def with_palette(png: bytes) -> bytes:
     """The same picture in 256 colours, which keeps a notebook small."""
     from PIL import Image
 
-    file, image = io.BytesIO(), Image.open(io.BytesIO(png)).convert("RGB")
-    image.quantize(method=Image.Quantize.MAXCOVERAGE).save(file, "png", optimize=True)
+    file, image = io.BytesIO(), Image.open(io.BytesIO(png)).convert("RGBA")
+    on_paper = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    on_paper.quantize(method=Image.Quantize.MAXCOVERAGE).save(file, "png", optimize=True)
     return file.getvalue()
 
 
