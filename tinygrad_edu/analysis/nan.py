@@ -20,6 +20,7 @@ from ..engine.graph import nodes_of
 from ..engine.value import Value
 from ..structure.backward_pass import BackwardPass, contribution, rule_result, uses_by
 from ..structure.names import Names
+from ..support.arrays import first_index
 from ..support.text import NOT_MATHS, number
 from .remedies import remedy_for_backward, remedy_for_forward, remedy_for_input
 
@@ -89,10 +90,6 @@ def _bad(x: Data) -> Data:
     return ~np.isfinite(x)
 
 
-def _first(mask: Data) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
-
-
 def _any_copy(mask: Data, x: Data) -> Data:
     """For each element of `x`, whether `mask` holds at any of its broadcast copies."""
     return np.asarray(unbroadcast(np.asarray(mask, float), np.empty(shape_of(x)))) > 0
@@ -133,7 +130,7 @@ def _in_forward(path: list[Value], mask: Data, numbers: Data) -> NanOrigin:
     while start[-1] is not path[0]:
         start.append(used_by[start[-1]])
     path = start + path[1:]
-    index = _first(_bad(followed[oldest]))
+    index = first_index(_bad(followed[oldest]))
     value = float(followed[oldest][index])
     if oldest.op is None or not oldest.inputs:
         is_parameter = oldest.requires_grad and any(
@@ -237,7 +234,7 @@ def _in_backward(loss: Value) -> NanOrigin | None:
 
     newest = max(spoiled, key=lambda node: node.serial)
     if blamed is None or newest.serial > blamed[0].serial:  # no rule made it
-        index, path = _first(spoiled[newest]), _path(newest, record)
+        index, path = first_index(spoiled[newest]), _path(newest, record)
         value = float(np.asarray(record.grads[newest])[index])
         op = "hook" if newest.hooks else "add"
         remedy = _CHECK_THE_HOOK if newest.hooks else remedy_for_backward(None, ())
@@ -250,7 +247,7 @@ def _in_backward(loss: Value) -> NanOrigin | None:
             return _in_forward([source, *path], feeds, x)
     if (hit & _bad(node.raw)).any():
         return _in_forward(path, hit & _bad(node.raw), node.raw)
-    index = _first(hit)
+    index = first_index(hit)
     value, operands = float(np.ravel(sent)[np.argmax(_bad(sent))]), _operands(node, index)
     remedy = remedy_for_backward(node.op, operands)
     return NanOrigin(str(node.op), "backward", value, index, operands, remedy, path)

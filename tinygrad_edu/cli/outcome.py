@@ -18,6 +18,7 @@ from ..data.dataset import Field
 from ..support.arrays import Array
 from ..support.norms import length
 from ..support.text import amount, counted, listed, number
+from ..training import accuracy, confusion_matrix
 from .advice import Advice, advice_for
 from .recipe import Recipe, Run
 
@@ -51,7 +52,7 @@ class Outcome:
         }
         if run.training.classes:
             return {
-                "test_accuracy": float(np.mean(self.predicted == y)),
+                "test_accuracy": accuracy(run.predictor.outputs, self.test.X, y),
                 "baseline_accuracy": float(np.mean(y == np.bincount(run.training.y).argmax())),
                 **losses,
             }
@@ -96,8 +97,7 @@ class Outcome:
         return advice_for(self.run, self.default) if needed else None
 
     def confusion(self) -> Array:
-        n = len(self.test.classes)
-        return np.bincount(self.test.y * n + self.predicted, minlength=n * n).reshape(n, n)
+        return confusion_matrix(self.run.predictor.outputs, self.test.X, self.test.y)
 
     def metrics(self) -> dict[str, Any]:
         """The same seed gives the same record, so it holds no time and no path."""

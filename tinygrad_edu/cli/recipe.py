@@ -15,7 +15,7 @@ from ..data import Dataset, Scaler, split
 from ..data.cells import quoted
 from ..support.arrays import Array
 from ..support.text import number
-from ..training import History, TrainingDiverged, cosine_decay, fit, predict
+from ..training import History, TrainingDiverged, accuracy, cosine_decay, fit, predict
 from ..training.scoring import Loss
 from .predictor import Predictor
 
@@ -129,7 +129,7 @@ class Run:
         rows = f"the {'validation' if self.validation else 'training'} rows"
         if not data.classes:
             return f"reached R² {number(self.skill_on(data), 2)} on {rows}"
-        return f"got {np.mean(self.predictor.predict(data.X) == data.y):.1%} of {rows} right"
+        return f"got {accuracy(self.predictor.outputs, data.X, data.y):.1%} of {rows} right"
 
     def again(self, recipe: Recipe) -> Run:
         """A finished run by another recipe, on the same rows or, to be quick, on some of them."""

@@ -21,6 +21,7 @@ from ..engine.op import Op
 from ..engine.pitfalls import start_gradient
 from ..engine.storage import overwrite
 from ..engine.value import Value
+from ..support.order import after_sources
 
 
 @dataclass(slots=True, eq=False)
@@ -57,17 +58,14 @@ class Tape:
         self.gradients: dict[int, Data] | None = None
 
     def number(self, place: int) -> Data:
-        if self.numbers[place] is not None:
-            return self.numbers[place]
-        missing, stack = set(), [place]
-        while stack:
-            if (i := stack.pop()) not in missing and self.numbers[i] is None:
-                missing.add(i)
-                stack += self.entries[i].places
-        for i in sorted(missing):
-            entry = self.entries[i]
-            self.numbers[i] = entry.op.run_forward(self.saved(entry), entry.params)
+        if self.numbers[place] is None:
+            for i in after_sources([place], self._missing_inputs):
+                entry = self.entries[i]
+                self.numbers[i] = entry.op.run_forward(self.saved(entry), entry.params)
         return self.numbers[place]
+
+    def _missing_inputs(self, place: int) -> list[int]:
+        return [i for i in self.entries[place].places if self.numbers[i] is None]
 
     def saved(self, entry: Entry) -> tuple[Data, ...]:
         op: Op = entry.op

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ..engine.graph import nodes_of
+from ..engine.provenance import op_kind
 from ..engine.value import Value
 from ..structure import Structure
 from ..structure.names import Names
@@ -22,7 +23,7 @@ def names_in(trace: Trace) -> dict[Value, str]:
     for node in trace.nodes:
         if trace.is_computed(node):
             last_on_line[node.source] = node
-        elif node.op is not None and node.op.kind == "random":
+        elif op_kind(node) == "random":
             names[node] = "mask"
         elif name := users_names.of(node):
             in_library = any(map(_is_library_op, structure.users[node]))

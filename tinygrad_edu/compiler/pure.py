@@ -16,7 +16,7 @@ from ..engine.mode import switched
 from ..engine.node import next_serial
 from ..engine.op import Op
 from ..engine.ops.noise import rewinding_noise
-from ..engine.source import locate, user_frame
+from ..engine.source import user_line
 from ..engine.value import Value, as_value
 from ..nn import Optimizer
 from ..support.arguments import argument_names
@@ -169,8 +169,7 @@ class _Run:
 
     def on_read(self, value: Value, how: str) -> None:
         if how == ".grad" or value in self.varying(nodes_of(value, since=self.start)):
-            frame = user_frame()
-            line = locate(frame.f_code, frame.f_lasti)
+            line = user_line()
             self.refusal = self.refusal or CompileError(
                 f"cannot compile {line}, `{line.text}`: {how} takes numbers out of the graph, and "
                 "a pure step would keep today's for ever. Leave out pure=True, or compute with the "

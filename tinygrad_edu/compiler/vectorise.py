@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import ops
-from ..engine.graph import passes_back
+from ..engine.graph import reached_by_gradient
 from ..engine.mode import switched
 from ..engine.ops.layout import flatten
 from ..engine.value import Value, as_value
@@ -31,10 +31,7 @@ def is_worth_it(trace: Trace) -> bool:
 
 def packs_of(trace: Trace, trained: set[Value]) -> dict[Value, list[Value]]:
     """Scalar inputs that are treated alike become one vector."""
-    reached = {trace.loss}
-    for node in reversed(trace.nodes):
-        if node in reached:
-            reached.update(x for i, x in enumerate(node.inputs) if passes_back(node, i))
+    reached = reached_by_gradient(trace.nodes_behind(trace.loss))
     kinds: dict[tuple[bool, bool], list[Value]] = defaultdict(list)
     for x in trace.nodes:
         if x in trace.inputs and type(x.raw) is float:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..support.arrays import Array
+from ..support.arrays import Array, first_index
 from .cells import quoted_list
 from .column import Column
 from .files import check_bytes, check_shape, is_workbook, read_bytes
@@ -151,7 +151,7 @@ def _as_inputs(X: Array) -> tuple[Array, tuple[int, ...]]:
     is_picture = len(shape) >= 2 and min(shape[:2]) >= 8 and shape[2:] in ((), (3,))
     rows = X.reshape(len(X), -1).astype(np.result_type(X.dtype, np.float32), copy=False)
     if not (finite := np.isfinite(rows)).all():
-        i, j = np.unravel_index(np.argmin(finite), rows.shape)
+        i, j = first_index(~finite)
         raise ValueError(f"row {i + 1}, column {j + 1}: {rows[i, j]} is not a finite number")
     return rows, shape if is_picture else ()
 

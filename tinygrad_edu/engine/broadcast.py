@@ -21,6 +21,6 @@ def unbroadcast(g: Data, x: Data) -> Data:
     if added := g.ndim - x.ndim:  # axes that were put in front
         g = ops.sum(g, axis=0 if added == 1 else tuple(range(added)))
     if g.shape != x.shape:  # axes that were stretched from a size of 1
-        stretched = tuple(i for i, size in enumerate(g.shape) if size != x.shape[i])
-        g = ops.sum(g, axis=stretched, keepdims=True)
+        stretched = np.flatnonzero(np.not_equal(g.shape, x.shape)).tolist()
+        g = ops.sum(g, axis=tuple(stretched), keepdims=True)
     return g if g.dtype == x.dtype else ops.astype(g, dtype=x.dtype.name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
 from .backward import topological_order
 from .node import N, Node
@@ -26,6 +26,15 @@ def depending_on(sources: Collection[N], nodes: Iterable[N], by_gradient: bool =
         used = (i for i, x in enumerate(node.inputs) if x in reached)
         if any(not by_gradient or passes_back(node, i) for i in used):
             reached.add(node)
+    return reached
+
+
+def reached_by_gradient(nodes: list[N], stops_at: Container[N] = ()) -> set[N]:
+    """Those of the ordered `nodes` to which a gradient passes back from the last one."""
+    reached = {nodes[-1]}
+    for node in reversed(nodes):
+        if node in reached and node not in stops_at:
+            reached.update(x for i, x in enumerate(node.inputs) if passes_back(node, i))
     return reached
 
 

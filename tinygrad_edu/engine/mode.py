@@ -19,6 +19,11 @@ class ModuleCall:
     time_step: int | None = None  # set while a recurrent module works on one step of a sequence
 
 
+def nesting(call: ModuleCall | None) -> list[ModuleCall]:
+    """This module call and those that it was made in, outermost first."""
+    return [] if call is None else [*nesting(call.outer), call]
+
+
 class Deferrer(Protocol):
     def apply(self, op: Any, args: Any, params: Any) -> Any:
         """The op's result, or None to have it run as usual."""

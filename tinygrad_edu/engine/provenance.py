@@ -18,6 +18,16 @@ def is_declared(node: Node) -> bool:
     return node.op is None and node.origin == DECLARED
 
 
+def op_kind(node: Node) -> str:
+    """The kind that the node's op declares, or "" for a leaf."""
+    return node.op.kind if node.op else ""
+
+
+def role(node: Node) -> str:
+    """The role that the node's op declares, or "" for a leaf."""
+    return node.op.role if node.op else ""
+
+
 def made_by(node: Node) -> Op | None:
     """The op that computed these numbers, whatever has moved them or cut them loose since."""
     while node.op is not None and node.op.kind == "layout" and node.inputs:

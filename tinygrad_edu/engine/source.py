@@ -49,6 +49,12 @@ def user_frame(depth: int = 1) -> FrameType:
     return frame
 
 
+def user_line() -> SourceLine:
+    """The line of the user's code that is running."""
+    frame = user_frame()
+    return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
 def locate(code: CodeType | SourceLine, offset: int) -> SourceLine:
     """An offset is free to read, so nodes keep that, and the line is found when asked for."""
     if isinstance(code, SourceLine):  # a copied node keeps the line itself

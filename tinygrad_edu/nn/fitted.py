@@ -13,6 +13,7 @@ import numpy as np
 
 from ..support.norms import joint_length
 from ..support.text import listed
+from .members import owner_of
 
 # An array that a function is given, and the modules to which it has handed that array on.
 TRACED_INPUT: ContextVar[tuple[Any, list[Any]] | None] = ContextVar("traced_input", default=None)
@@ -29,8 +30,8 @@ class Fitted:
 
 
 def _memory(model: Any) -> dict[str, Any]:
-    """A function or a plain object has attributes too, and a method has those of its object."""
-    return getattr(getattr(model, "__self__", model), "__dict__", {})
+    """A function or a plain object has attributes too."""
+    return getattr(owner_of(model), "__dict__", {})
 
 
 def fitted_of(model: Any) -> Fitted:
@@ -60,7 +61,7 @@ def thresholds_of(model: Any) -> set[float]:
 
 
 def _size_of_weights(model: Any) -> float:
-    return joint_length(v.raw for _, v in getattr(model, "__self__", model).named_weights())
+    return joint_length(v.raw for _, v in owner_of(model).named_weights())
 
 
 def note_receiver(module: Any, args: tuple[Any, ...]) -> None:

@@ -8,13 +8,32 @@ import numpy as np
 
 from ..engine.conversion import holds_values, to_floats
 from ..engine.value import Value, as_value
+from .members import is_array
 from .module import Module
 
 
 def as_floats(x: Any, dtype: Any) -> Value:
     """`x` as a Value, in the dtype of the weights that it is about to meet."""
+    if is_array(x):
+        return as_value(x.astype(dtype, copy=False))
     value = as_value(x if holds_values(x) else np.asarray(to_floats(x), dtype))
-    return value if value.dtype == dtype else value.astype(dtype)
+    return value.astype(dtype) if value.dtype != dtype and value.shape else value
+
+
+def as_input(x: Any, weight: Value, module: Module) -> Value:
+    """One example or a batch for the `weight` of a dense layer."""
+    dtype, n_in = weight.raw.dtype, weight.raw.shape[-1]
+    value = x if isinstance(x, Value) and x.dtype == dtype else as_floats(x, dtype)
+    shape = value.shape
+    if shape[-1:] == (n_in,):
+        return value
+    if not shape and n_in == 1:
+        return as_floats(value.reshape(1), dtype)
+    hint = ". For a batch of single numbers, pass x[:, None]" if n_in == 1 else ""
+    raise ValueError(
+        f"{type(module).__name__.lstrip('_')} expects {n_in} input(s) per example, but got "
+        f"{shape[-1] if shape else 1} (shape {shape}){hint}"
+    )
 
 
 def wrong_shape(module: Module, expected: str, x: Value, advice: str = "") -> ValueError:

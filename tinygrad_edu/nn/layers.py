@@ -10,9 +10,10 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.conversion import holds_values, to_floats
-from ..engine.value import Value, apply, as_value
+from ..engine.value import Value, apply
 from ..support.arguments import whole_size
 from .activations import Activation, Init, Seed, activate, checked, name_of, starting_weights
+from .inputs import as_input
 from .module import Module
 
 
@@ -221,25 +222,3 @@ def bias_parameter(given: Any, shape: tuple[int, ...], dtype: Any) -> Value | No
     if not isinstance(given, Value) and not np.ndim(given):
         given = np.full(shape, 0.0 if given is True else to_floats(given))
     return parameter(given, shape, dtype, "bias")
-
-
-def as_input(x: Any, weight: Value, module: Module) -> Value:
-    """One example or a batch, in the dtype of the weights that it is about to meet."""
-    dtype, n_in = weight.raw.dtype, weight.raw.shape[-1]
-    if isinstance(x, Value) and x.shape[-1:] == (n_in,) and x.dtype == dtype:
-        return x
-    if type(x) is np.ndarray and x.dtype.kind in "fiub":
-        x = x.astype(dtype, copy=False)
-    elif not holds_values(x):
-        x = np.asarray(to_floats(x), dtype)
-    value = as_value(x)
-    shape = value.shape
-    if not shape and n_in == 1:
-        value = value.reshape(1)
-    elif not shape or shape[-1] != n_in:
-        hint = ". For a batch of single numbers, pass x[:, None]" if n_in == 1 else ""
-        raise ValueError(
-            f"{type(module).__name__.lstrip('_')} expects {n_in} input(s) per example, but got "
-            f"{shape[-1] if shape else 1} (shape {shape}){hint}"
-        )
-    return value if value.dtype == dtype else value.astype(dtype)

@@ -14,7 +14,7 @@ from ..engine.mode import current_mode, switched
 from ..engine.ops.noise import rewinding_noise
 from ..engine.value import Value
 from ..support import trees
-from .members import PLAIN, attributes, is_array
+from .members import PLAIN, attributes, is_array, owner_of
 from .module import ALL_IN_EVAL_MODE, set_training
 
 
@@ -33,7 +33,7 @@ class Snapshot:
 
     def add(self, model: Any) -> None:
         """Take in whatever of `model` is not in the snapshot yet."""
-        unseen = [getattr(model, "__self__", model)]
+        unseen = [owner_of(model)]
         while unseen:
             thing = unseen.pop()
             if type(thing) not in PLAIN and id(thing) not in self._kept:

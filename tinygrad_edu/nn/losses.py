@@ -11,14 +11,13 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.conversion import holds_values, to_numbers
-from ..engine.mode import current_mode, tracing
+from ..engine.mode import current_mode, nesting, tracing
 from ..engine.op import Op
-from ..engine.provenance import made_by
+from ..engine.provenance import made_by, op_kind
 from ..engine.saved_inputs import inputs_as_saved
 from ..engine.value import Value, as_value
 from . import loss_ops
 from .fitted import fitted_of, in_order, no_and_yes, note_threshold
-from .lost_weights import running_modules
 from .module import Module
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
@@ -117,9 +116,9 @@ def _scores(scores: Any, target: Any, loss: str) -> Value:
 
 def module_behind(y: Value) -> Module | None:
     """The outermost module whose output `y` is, perhaps reshaped or sliced since."""
-    while y.call is None and y.inputs and y.op is not None and y.op.kind == "layout":
+    while y.call is None and y.inputs and op_kind(y) == "layout":
         y = y.inputs[0]
-    return running_modules(y.call)[-1] if y.call and current_mode().call is None else None
+    return nesting(y.call)[0].module if y.call and current_mode().call is None else None
 
 
 def _model_with_one_output(y: Value) -> Module | None:

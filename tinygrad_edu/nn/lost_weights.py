@@ -9,8 +9,8 @@ import numpy as np
 
 from ..engine.arrays import snapshot
 from ..engine.graph import nodes_of
-from ..engine.mode import ModuleCall, current_mode
-from ..engine.provenance import is_declared
+from ..engine.mode import ModuleCall, current_mode, nesting
+from ..engine.provenance import is_declared, role
 from ..engine.source import user_frame
 from ..engine.value import Value
 from ..support import trees
@@ -23,11 +23,6 @@ if TYPE_CHECKING:
 NOT_A_WEIGHT = "If it is not meant to learn, make it with requires_grad=False"
 
 OPTIMIZERS: WeakSet[Optimizer] = WeakSet()  # all that are still in use
-
-
-def running_modules(call: ModuleCall | None) -> list[Module]:
-    """The module of this call, then the one that called it, and so on."""
-    return [] if call is None else [call.module, *running_modules(call.outer)]
 
 
 def self_of_users_method() -> Any:
@@ -120,7 +115,7 @@ def check_assignment(module: Module, name: str, old: Any, new: Any) -> None:
     mode = current_mode()
     had_weights = old is not None and any(map(is_weight, _parts(old)))
     if (had_weights or mode.call) and any(map(is_weight, _parts(new))):
-        _tell_optimizers((running_modules(mode.call) or [module])[-1])
+        _tell_optimizers(nesting(mode.call)[0].module if mode.call else module)
     if old is None and mode.call is None and _is_new_computed_weight(module, new):
         raise computed_weight(f"{type(module).__name__}.{name}", new)
     # A forward pass may replace a starting state by the next one. Under its own no_grad, it
@@ -148,20 +143,20 @@ def _parts(thing: Any) -> list[Any]:
 
 
 def _is_result(v: Any) -> bool:
-    return isinstance(v, Value) and not is_declared(v) and not (v.op and v.op.role == "cut")
+    return isinstance(v, Value) and not is_declared(v) and role(v) != "cut"
 
 
 def refuse_unless_kept(module: Module, call: ModuleCall) -> None:
     """Refuse a module that was made in a forward pass, unless its model has kept its weights."""
-    callers = running_modules(call)
+    callers = [x.module for x in nesting(call)]
     if new := {p for p in module.parameters() if p.call is not None}:  # made during a call
         if not new <= {p for caller in callers for p in caller.parameters()}:
             raise ValueError(
                 f"this {type(module).__name__} is made anew, at {new.pop().line}, each time that "
-                f"{type(callers[0]).__name__}.forward runs, so its weights can never learn. Make "
+                f"{type(call.module).__name__}.forward runs, so its weights can never learn. Make "
                 "it once in __init__, and keep it in an attribute"
             )
-        _tell_optimizers(callers[-1])
+        _tell_optimizers(callers[0])
 
 
 def _tell_optimizers(model: Module) -> None:

@@ -15,6 +15,16 @@ PLAIN = {bool, int, float, str, type(None)}  # these hold nothing, and cannot ch
 _NUMBERS = Value, np.ndarray
 
 
+def is_model(thing: Any) -> bool:
+    """Whether its class has a `parameters` method. This runs none of the object's own code."""
+    return callable(getattr(type(thing), "parameters", None))
+
+
+def owner_of(model: Any) -> Any:
+    """A method, such as `model.forward`, stands for its object."""
+    return getattr(model, "__self__", model)
+
+
 def is_weight(thing: Any) -> bool:
     """Whether `thing` is a Value that training can change."""
     return isinstance(thing, Value) and thing.requires_grad and is_declared(thing)
@@ -33,7 +43,7 @@ def attributes(thing: Any) -> trees.Branches:
     own = getattr(thing, "__dict__", None)
     if type(own) is dict and not isinstance(thing, dict):
         public = (x for name, x in own.items() if not name.startswith("_"))
-        if hasattr(type(thing), "parameters") or any(isinstance(x, _NUMBERS) for x in public):
+        if is_model(thing) or any(isinstance(x, _NUMBERS) for x in public):
             return [(name, x) for name, x in own.items() if type(x) not in PLAIN]
     return trees.branches(thing)
 

@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any, Self
 
 from ..engine.arrays import Data
-from ..engine.mode import MODE, Mode, ModuleCall, current_mode, switched
+from ..engine.mode import MODE, Mode, ModuleCall, current_mode, nesting, switched
 from ..engine.node import next_serial
 from ..engine.provenance import is_declared
 from ..engine.source import user_frame
@@ -20,7 +20,7 @@ from ..support.text import counted
 from . import lost_weights
 from .declarations import DECLARED_CLASSES, Declaration, Kind
 from .fitted import ByColumnName, Fitted, first_in_order, note_receiver
-from .members import Place, is_array, places
+from .members import Place, is_array, is_model, owner_of, places
 from .state import StateDict, set_state, state_of
 
 ALL_IN_EVAL_MODE = ContextVar("all_in_eval_mode", default=False)  # while a model is being scored
@@ -88,7 +88,7 @@ class Module:
         if (call := current_mode().call) is None:
             return True
         # The last of these matters when a method was called directly, as in `model.forward(x)`.
-        users = [*lost_weights.running_modules(call), lost_weights.self_of_users_method()]
+        users = [*(x.module for x in reversed(nesting(call))), lost_weights.self_of_users_method()]
         modes = (vars(user).get("training") for user in users if isinstance(user, Module))
         return next((mode for mode in modes if mode is not None), True)
 
@@ -229,8 +229,8 @@ def _checking_weights(constructor: Callable[..., None]) -> Callable[..., None]:
 
 def set_training(model: Any, mode: bool) -> None:
     """Set the mode of each module in `model`, and of each plain model that has a `training`."""
-    for *_, part in places(getattr(model, "__self__", model)):
-        if hasattr(type(part), "parameters") and hasattr(part, "training"):
+    for *_, part in places(owner_of(model)):
+        if is_model(part) and hasattr(part, "training"):
             part.training = mode
 
 

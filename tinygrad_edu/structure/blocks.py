@@ -17,10 +17,11 @@ import numpy as np
 
 from ..engine.graph import nodes_of
 from ..engine.mode import ModuleCall
+from ..engine.provenance import op_kind, role
 from ..engine.value import Value
 from ..support.order import after_sources
 from .backward_pass import Use
-from .dense import DenseLayer, role
+from .dense import DenseLayer
 from .finding_dense import DenseFinder
 
 
@@ -176,8 +177,7 @@ def _regions(
 
 def _joins(node: Value) -> bool:
     """Whether it puts several arrays together, as concatenate and stack do."""
-    is_layout = node.op is not None and node.op.kind == "layout"
-    return is_layout and role(node) != "lookup" and len(node.inputs) > 1
+    return op_kind(node) == "layout" and role(node) != "lookup" and len(node.inputs) > 1
 
 
 def _skipping_input(node: Value, finder: DenseFinder) -> Value | None:
@@ -195,7 +195,7 @@ def _skipping_input(node: Value, finder: DenseFinder) -> Value | None:
 
 
 def _plain_kind(nodes: list[Value]) -> str:
-    if all(node.op is not None and node.op.kind == "layout" for node in nodes):
+    if all(op_kind(node) == "layout" for node in nodes):
         return "reshape"
     is_one_op = len(nodes) == 1 and role(nodes[0]) in ("activation", "sum")
     return role(nodes[0]) if is_one_op else "code"

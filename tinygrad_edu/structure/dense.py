@@ -11,13 +11,10 @@ from ..engine.arrays import Data
 from ..engine.backward import walk
 from ..engine.graph import depending_on, nodes_of
 from ..engine.mode import switched
+from ..engine.provenance import role
 from ..engine.value import Value
 from ..support.arrays import Array
 from .backward_pass import BackwardPass, Use
-
-
-def role(node: Value) -> str:
-    return node.op.role if node.op else ""
 
 
 def matching_axes(source: Value, z: Value) -> Iterator[tuple[int, int]]:

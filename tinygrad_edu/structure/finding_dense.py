@@ -13,10 +13,10 @@ from collections.abc import Collection, Hashable, Iterable
 from operator import attrgetter
 
 from ..engine.backward import topological_order
-from ..engine.provenance import made_by
+from ..engine.provenance import made_by, op_kind, role
 from ..engine.value import Value
 from .backward_pass import Use
-from .dense import DenseLayer, Site, role, unit_axes
+from .dense import DenseLayer, Site, unit_axes
 
 
 class DenseFinder:
@@ -64,7 +64,9 @@ class DenseFinder:
                     self.products[node] = factors[-1]
             elif role(node) == "lookup" and weights == [0] and data and w.ndim == 2:
                 self.products[node] = 0
-            elif _is_custom(node) and data and node.shape and weights[0] < 2 and w.ndim > 1:
+            elif (
+                op_kind(node) == "custom" and data and node.shape and weights[0] < 2 and w.ndim > 1
+            ):
                 self.products[node] = weights[0]
             elif role(node) == "product" and data:
                 is_summed = any(role(user) == "total" for user in self.users[node])
@@ -136,7 +138,7 @@ class DenseFinder:
             users = self.users[node]
             if node.dtype.kind == "f" and (not users or any(x not in region for x in users)):
                 del steps[n + 1 :]
-                while steps and steps[-1].op and steps[-1].op.kind == "layout":
+                while steps and op_kind(steps[-1]) == "layout":
                     steps.pop()  # a reshape at the end prepares what comes next
                 return steps
         return []
@@ -165,7 +167,7 @@ class DenseFinder:
                 return None
             if role(node) == "activation":
                 return None if waiting or node in self.declared else node
-            if _is_custom(node):
+            if op_kind(node) == "custom":
                 return None
             waiting.update(self.users[node])
         return None
@@ -225,10 +227,6 @@ class DenseFinder:
 def _pop_oldest(nodes: set[Value]) -> Value:
     nodes.remove(oldest := min(nodes, key=attrgetter("serial")))
     return oldest
-
-
-def _is_custom(node: Value) -> bool:
-    return node.op is not None and node.op.kind == "custom"
 
 
 def _is_zero(x: Value) -> bool:

@@ -14,7 +14,7 @@ from ..engine.op import Op
 from ..engine.value import Value
 from ..support.order import after_sources
 from .formula import Binding, Formula
-from .names import callers_variables
+from .names import callers_names
 
 
 def is_foreign(thing: Any) -> bool:
@@ -42,7 +42,7 @@ def copies_of(root: Any) -> dict[int, Value]:
         nodes.update((id(x), x) for x in previous)
         return [id(x) for x in previous]
 
-    variables = {id(thing): name for name, thing in reversed(callers_variables())}
+    variables = callers_names()
     copies: dict[int, Value] = {}
     for key in after_sources([id(root)], inputs):
         if any(x not in copies for x in inputs(key)):

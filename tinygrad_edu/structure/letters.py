@@ -8,9 +8,9 @@ from itertools import count
 
 import numpy as np
 
-from ..engine.provenance import is_declared, made_by
+from ..engine.provenance import is_declared, made_by, role
 from ..engine.value import Value
-from .dense import DenseLayer, role
+from .dense import DenseLayer
 from .names import Names
 
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import Data
-from ..engine.mode import ModuleCall
+from ..engine.mode import nesting
 from ..engine.provenance import is_declared
 from ..engine.source import user_frame
 from ..engine.value import Value
 from ..nn import Module
-from ..nn.members import attributes
+from ..nn.members import attributes, is_model, joined
 from ..nn.plain import as_module
 from ..support import trees
 
@@ -33,6 +33,11 @@ def callers_variables() -> list[tuple[str, Any]]:
     ]
 
 
+def callers_names() -> dict[int, str]:
+    """The first of those variables that holds each object, by the object's id."""
+    return {id(thing): name for name, thing in reversed(callers_variables())}
+
+
 class Names:
     """Names for the nodes of a graph. Make it while the user's own call is still running."""
 
@@ -45,15 +50,15 @@ class Names:
         self._values: dict[Value, str] = {}
 
         roots = outermost_modules(nodes, model)
-        held_as = {id(thing): name for name, thing in reversed(variables)}
+        held_as = callers_names()
         for number, root in enumerate(roots):
             top = held_as.get(id(root), "") if qualified else ""  # such as net.W, for W
             if roots[1:]:
                 top = held_as.get(id(root), f"{type(root).__name__}{number}")
             for path, module in root.named_modules():
-                self._modules.setdefault(id(module), _joined(top, path))
+                self._modules.setdefault(id(module), joined(top, path) if path else top)
             for path, value in root.named_state():
-                self._values.setdefault(value, _joined(top, path))
+                self._values.setdefault(value, joined(top, path))
 
         # Parameters used without calling their module, then variables, then what they hold.
         for _, thing in variables:
@@ -83,7 +88,7 @@ def as_named_module(model: Any) -> Module:
     """`as_module`, where the parts of a list go by the caller's names, and not by 0, 1, 2."""
     if not isinstance(model, list | tuple):
         return as_module(model)
-    names, held_as = Names([]), {id(thing): name for name, thing in callers_variables()[::-1]}
+    names, held_as = Names([]), callers_names()
     named: dict[str, Any] = {}
     for i, part in enumerate(model):
         name = names.of(part) if isinstance(part, Value) else held_as.get(id(part))
@@ -105,13 +110,8 @@ def _held_by(name: str, thing: Any) -> Iterator[tuple[str, Value]]:
 
 def _opened(thing: Any) -> trees.Branches:
     """Opens lists, tuples, dicts and models, and never asks any other object about itself."""
-    is_plain = type(thing) in (list, tuple, dict) or hasattr(type(thing), "parameters")
+    is_plain = type(thing) in (list, tuple, dict) or is_model(thing)
     return attributes(thing) if is_plain else None
-
-
-def nesting(call: ModuleCall | None) -> list[ModuleCall]:
-    """This module call and those that it was made in, outermost first."""
-    return [] if call is None else [*nesting(call.outer), call]
 
 
 def outermost_modules(nodes: list[Value], model: Module | None) -> list[Module]:
@@ -120,10 +120,6 @@ def outermost_modules(nodes: list[Value], model: Module | None) -> list[Module]:
     found = {id(root): root for root in roots if root is not None}
     inner = {id(m) for root in found.values() for path, m in root.named_modules() if path}
     return [root for key, root in found.items() if key not in inner]
-
-
-def _joined(*parts: str) -> str:
-    return ".".join(filter(None, parts))
 
 
 def array_names(nodes: list[Value], arrays: Mapping[str, Data]) -> dict[Value, str]:

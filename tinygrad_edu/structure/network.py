@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from ..engine.graph import users_of
-from ..engine.mode import ModuleCall
+from ..engine.mode import ModuleCall, nesting
 from ..engine.provenance import is_declared
 from ..engine.value import Value
 from ..nn.plain import as_module
@@ -17,7 +17,7 @@ from .blocks import Arrow, Block, find_blocks
 from .dense import DenseLayer
 from .finding_dense import DenseFinder
 from .letters import short_symbols, textbook_letters
-from .names import Names, nesting, outermost_modules
+from .names import Names, outermost_modules
 from .recurrence import Recurrence, find_recurrences
 
 

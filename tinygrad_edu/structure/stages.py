@@ -7,10 +7,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ..engine.graph import depending_on, nodes_of
+from ..engine.provenance import op_kind, role
 from ..engine.value import Value
 from ..support.text import numbered_uses
 from .blocks import Block, parameters_of
-from .dense import DenseLayer, Site, matching_axes, role
+from .dense import DenseLayer, Site, matching_axes
 from .network import Structure
 
 
@@ -81,7 +82,7 @@ def weights_in(block: Block, structure: Structure) -> set[Value]:
 def _site(block: Block, structure: Structure) -> Site:
     """The block's output, as an activation of the last node that needs more than its elements."""
     z, weights, own = block.outputs[-1], weights_in(block, structure), set(block.nodes)
-    while block.kind == "code" and z.op and z.op.kind == "layout" and z.inputs[0] in own:
+    while block.kind == "code" and op_kind(z) == "layout" and z.inputs[0] in own:
         z = z.inputs[0]  # a reshape at the end prepares what comes next
 
     # Undo elementwise ops, the latest first. Wherever all of them start from one node, that is z.
@@ -90,7 +91,7 @@ def _site(block: Block, structure: Structure) -> Site:
     needed = {z}
     while needed:
         node = max(needed, key=lambda x: x.serial)
-        is_elementwise = node.op is not None and node.op.kind in ("elementwise", "logical")
+        is_elementwise = op_kind(node) in ("elementwise", "logical")
         if node not in own or not is_elementwise or not weights.isdisjoint(node.inputs):
             break
         undone.insert(0, node)

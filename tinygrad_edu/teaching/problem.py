@@ -14,9 +14,9 @@ from ..analysis.explain.report import Equation
 from ..analysis.explain.symbols import Symbols
 from ..analysis.flow.stops import without_rounding
 from ..engine.graph import nodes_of, passes_back
+from ..engine.provenance import op_kind, role
 from ..engine.value import Value
 from ..structure import Structure
-from ..structure.dense import role
 from ..structure.formula import Binding, Formula, added, indexed, literal, partial, symbol
 from ..support.arrays import Array
 
@@ -122,7 +122,7 @@ class Problem:
 
 def is_given(node: Value) -> bool:
     """A leaf is given, and so is what chance chose, such as dropout's mask."""
-    return not node.inputs or (node.op is not None and node.op.kind == "random")
+    return not node.inputs or op_kind(node) == "random"
 
 
 def _written_out(structure: Structure) -> set[Value]:

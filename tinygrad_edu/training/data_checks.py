@@ -15,7 +15,7 @@ from ..engine.no_grad import no_grad
 from ..engine.value import as_value
 from ..nn.fitted import TRACED_INPUT, Fitted, column_names, fitted_of, in_order
 from ..nn.looking import looking_only
-from ..support.arrays import Array
+from ..support.arrays import Array, first_index
 from ..support.text import listed
 
 
@@ -44,7 +44,7 @@ def as_array(given: Any, name: str) -> Array:
 
     def refuse(wrong: Array, advice: str) -> None:
         if wrong.any():
-            place = np.unravel_index(np.argmax(wrong), wrong.shape)
+            place = first_index(wrong)
             raise ValueError(
                 f"{name} holds {array.item(place)!r} in {_place_text(given, place)}. {advice}"
             )
@@ -61,8 +61,8 @@ def as_array(given: Any, name: str) -> Array:
     return array
 
 
-def _place_text(given: Any, place: tuple[Any, ...]) -> str:
-    row, *rest = map(int, place)
+def _place_text(given: Any, place: tuple[int, ...]) -> str:
+    row, *rest = place
     if hasattr(given, "columns"):
         return f"row {row}, column {given.columns[rest[0]]!r}"
     return f"row {row}" + (f", column {', '.join(map(str, rest))}" if rest else "")

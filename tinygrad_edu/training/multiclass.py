@@ -14,7 +14,7 @@ from ..engine.ops.layout import whole_numbers
 from ..engine.value import Value
 from ..nn.activations import Seed
 from ..nn.fitted import Fitted, column_names, fitted_of, remember
-from ..nn.layers import as_input
+from ..nn.inputs import as_input
 from ..support.arrays import Array
 from .data_checks import as_array
 from .fitting import fit

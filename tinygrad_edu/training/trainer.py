@@ -14,6 +14,7 @@ from ..engine.node import next_serial
 from ..engine.value import Value
 from ..nn.fitted import Fitted, remember
 from ..nn.looking import Snapshot, before_each_module, looking_only
+from ..nn.members import owner_of
 from ..nn.module import set_training
 from ..nn.plain import as_module
 from ..support.arrays import Array
@@ -41,7 +42,7 @@ class Trainer:
             raise TypeError(
                 f"loss is a function of (output, target), such as nn.mse, not {loss!r:.60}"
             )
-        self.owner = owner = getattr(model, "__self__", model)  # a method stands for its object
+        self.owner = owner = owner_of(model)
         self.module = as_module(owner) if hasattr(owner, "parameters") else None
         self.chose_weights = optimizer is not None  # the user may leave some out on purpose
         if optimizer is None and self.module is not None:

@@ -16,10 +16,10 @@ from ..support.text import amount
 from ..training.data_checks import as_array, as_examples, examples_for, sample_rows
 from ..training.scoring import (
     Model,
-    chosen_classes,
     is_single,
     predict,
     right_classes,
+    share_right,
     threshold_for,
 )
 from .axes import (
@@ -82,9 +82,8 @@ def plot_regions(
         if is_single(outputs):  # class 0 wins where the output is below the threshold
             scores = np.column_stack([np.full(len(outputs), cut), outputs])
         fill_regions(axes, across, up, scores.reshape(_GRID, _GRID, -1))
-        right = right_classes(at_examples, y)
-        points = scatter_classes(axes, X, right)
-        share = np.mean(chosen_classes(at_examples, cut) == right)
+        points = scatter_classes(axes, X, right_classes(at_examples, y))
+        share = share_right(one, inputs, y, at_examples, cut)
         set_heading(axes, f"{name}\n{percent(round(share, 3))} right".strip())
         axes.set_xlabel(across_name)
         axes.locator_params(nbins=5)

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.source import SourceLine, user_frame
+from ...engine.source import SourceLine, user_line
 from ...engine.value import Value
 from ...nn.looking import looking_only
 from ...support import trees
 from ...support.arguments import argument_names
-from ...support.arrays import Array
+from ...support.arrays import Array, index_of
 from ...support.trees import Path
 from . import slips
 from .checked_function import RANDOM, input_name, models_named_by
 from .claim import Claim
 from .judging import Status
-from .report import NOT_CHECKED, Culprit, GradCheck, Row, index_of, kink_at, row_of, subscript
+from .report import NOT_CHECKED, Culprit, GradCheck, Row, kink_at, row_of, subscript
 from .search import Findings, examine, fault_beside, for_the_sum
 from .short import upstream
 from .step_curve import step_curve
@@ -160,8 +160,7 @@ class HandCheck:
     def _source(self) -> SourceLine:
         if code := getattr(self.claimed, "__code__", None):
             return SourceLine(code.co_filename, code.co_firstlineno)
-        frame = user_frame()
-        return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+        return user_line()
 
 
 def _takes_upstream(claimed: Any, f: Callable[..., Any], n_inputs: int) -> bool:

@@ -12,8 +12,8 @@ from ...engine.op import Op
 from ...engine.user_ops import UserOp
 from ...engine.value import Value, apply, as_value
 from ...structure.backward_pass import contribution
-from ...support.arrays import Array
-from .report import Index, index_of
+from ...support.arrays import Array, index_of
+from .report import Index
 
 
 def in_float64(x: Data) -> Data:

@@ -12,9 +12,11 @@ from ...engine.backward import chain_rule
 from ...engine.derivatives import gradients
 from ...engine.graph import depending_on
 from ...engine.mode import switched
+from ...engine.provenance import op_kind
 from ...engine.user_ops import OpaqueRuleError, UserOp
 from ...engine.value import Value, apply, as_value
 from ...nn import Module
+from ...nn.members import is_model
 from ...nn.plain import as_module
 from ...nn.threads import threads_for
 from ...structure.names import Names
@@ -23,7 +25,7 @@ from ...support.text import counted, listed
 from ..nan import find_nan
 from .by_hand import HandCheck
 from .calls import Call
-from .checked_function import RANDOM, CheckedFunction, is_model, random_state_kept, values_in
+from .checked_function import RANDOM, CheckedFunction, random_state_kept, values_in
 from .each_op import OpCheck
 from .end_to_end import EndToEnd, Run
 from .report import Culprit, GradCheck
@@ -154,7 +156,7 @@ def _add_notes(
     if inner := [x for x in run.grads if x.op is None and x.serial >= function.start]:
         many = counted(len(inner), "Value")
         notes.append(f"Made inside the function, so checked op by op only: {many}.")
-    if any(node.op and node.op.kind == "random" for node in run.nodes):
+    if any(op_kind(node) == "random" for node in run.nodes):
         notes.append("Dropout was held fixed.")
     if report and (unused := [x for x in leaves if x not in run.grads]):
         # A zero gradient is right for these. But one that was asked about is a forgotten one.

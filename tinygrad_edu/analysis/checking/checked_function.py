@@ -12,16 +12,18 @@ from typing import Any
 import numpy as np
 
 from ...engine.arrays import Data, is_writable, snapshot
+from ...engine.backward import topological_order
 from ...engine.conversion import holds_values, to_numbers, uneven_branches
 from ...engine.graph import nodes_of
 from ...engine.mode import switched
 from ...engine.node import next_serial
 from ...engine.op import Op
 from ...engine.ops.layout import flatten, join
-from ...engine.source import SourceLine, user_frame
+from ...engine.source import user_line
 from ...engine.user_ops import UserOp
 from ...engine.value import Value, as_value
 from ...nn.looking import looking_only
+from ...nn.members import is_model, owner_of
 from ...support import trees
 from ...support.arguments import argument_names
 from .calls import in_float64
@@ -31,15 +33,11 @@ RANDOM = "the function is random: the same inputs give different results. Fix it
 
 def _named_by(f: Callable[..., Any]) -> list[Any]:
     """`f` itself, and the things outside it that its code names."""
-    named = [f, getattr(f, "__self__", None)]
+    named = [f, owner_of(f)]
     with suppress(TypeError, ValueError):  # not every callable is a plain function
         variables = inspect.getclosurevars(f)
         named += [*variables.nonlocals.values(), *variables.globals.values()]
     return named
-
-
-def is_model(thing: Any) -> bool:
-    return callable(getattr(type(thing), "parameters", None))
 
 
 def models_named_by(f: Callable[..., Any], *inputs: Any) -> list[Any]:
@@ -138,16 +136,14 @@ class CheckedFunction:
         met: set[Value] = set()
 
         def take_leaves(*roots: Value) -> None:
-            waiting = list(roots)
-            while waiting:
-                if (node := waiting.pop()) in met:
-                    continue
-                met.add(node)
-                if node.serial >= self.start:
-                    waiting += node.inputs
-                else:
+            nodes = topological_order(
+                *roots, enter=lambda x: x.serial >= self.start and x not in met
+            )
+            for node in nodes:
+                if node.serial < self.start and node not in met:
                     self._remember(node)
                     self.point[node] = in_float64(snapshot(node.raw))
+            met.update(nodes)
 
         def on_read(value: Value, how: str) -> None:
             take_leaves(value)
@@ -156,9 +152,7 @@ class CheckedFunction:
                     if node.serial < self.start:
                         self._remember(node)
             elif how != ".grad":
-                frame = user_frame()
-                line = SourceLine(frame.f_code.co_filename, frame.f_lineno)
-                self.cuts.append((value, f"{how} ({line})"))
+                self.cuts.append((value, f"{how} ({user_line()})"))
 
         take_leaves(*values_in([self.inputs, wrt]))
         try:

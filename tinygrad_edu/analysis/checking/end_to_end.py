@@ -15,11 +15,11 @@ from ...engine.graph import depending_on, nodes_of
 from ...engine.value import Value
 from ...structure.backward_pass import BackwardPass
 from ...structure.names import Names
-from ...support.arrays import Array
+from ...support.arrays import Array, index_of
 from .checked_function import CheckedFunction
 from .claim import Claim, rounding_of
 from .judging import Status
-from .report import GradCheck, Index, Mismatch, index_of, kink_at, row_of, subscript
+from .report import GradCheck, Index, Mismatch, kink_at, row_of, subscript
 from .search import Findings, claims_beside, examine, fault_beside, for_the_sum
 from .short import upstream
 from .step_curve import step_curve

@@ -24,10 +24,6 @@ _MOST_SHOWN = 5
 _MOST_ROWS = 16
 
 
-def index_of(place: int, shape: tuple[int, ...]) -> Index:
-    return tuple(map(int, np.unravel_index(place, shape)))
-
-
 def subscript(index: Index) -> str:
     return f"[{', '.join(map(str, index))}]" if index else ""
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...engine.graph import nodes_of
+from ...engine.provenance import role
 from ...engine.value import Value
 from ...structure import BackwardPass, Structure
-from ...structure.dense import role
 from ...structure.formula import Formula, array, indexed, literal, partial, symbol, words
 from ...support.text import shape_text
 from .delta_rule import delta_rule

@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ...engine.provenance import role
 from ...engine.value import Value
 from ...structure import Structure
-from ...structure.dense import role
 from ...structure.formula import Formula, added, literal, multiplied, words
 from .links import Element, Step
 from .paths import PathMap

@@ -13,9 +13,10 @@ import numpy as np
 from ...engine.arrays import Data
 from ...engine.ops.layout import along
 from ...engine.ops.reductions import axes_of
+from ...engine.provenance import op_kind, role
 from ...engine.value import Value
 from ...structure.backward_pass import contribution, rule_result
-from ...structure.dense import role, unit_axes
+from ...structure.dense import unit_axes
 from ...support.arrays import Array
 
 Element: TypeAlias = tuple[Value, int]  # one number of a node, by its flat position
@@ -69,17 +70,21 @@ def _links(node: Value, i: int, places: list[int], g: Data) -> Links:
     if not node.shape and not x.shape:
         return [(0, 0, contribution(node, i, 1.0))], True
     if is_elementwise(node, i):
-        slopes = rule_result(node, i, np.ones(node.shape) if node.shape else 1.0)
+        slopes = rule_result(node, i, _ones(node))
         return _one_source_each(np.broadcast_to(positions(x.shape), node.shape), places, slopes, g)
     if is_factor(node, i):
         return _through_product(node, i, places)
     if node.size == 1 or is_reduction(node, i):
-        slopes = np.ravel(contribution(node, i, np.ones(node.shape) if node.shape else 1.0))
+        slopes = np.ravel(contribution(node, i, _ones(node)))
         targets = reduced_into(node, i).flat[places]
         return zip(places, targets.tolist(), slopes[places].tolist(), strict=True), True
     if op.kind == "reduction" and node.shape == x.shape and type(_axis(node)) is int:
         return _along_axis(node, places)
     return _probed(node, i, places, g)
+
+
+def _ones(node: Value) -> Data:
+    return np.ones(node.shape) if node.shape else 1.0
 
 
 def only_at(node: Value, k: int, g: float = 1.0) -> Data:
@@ -130,7 +135,7 @@ def _axis(node: Value) -> Any:
 def is_reduction(node: Value, i: int) -> bool:
     """Whether each element of input `i` goes into just one result, along with others."""
     shrinks = node.size < node.inputs[i].size or role(node) == "total"
-    return node.op is not None and node.op.kind == "reduction" and shrinks
+    return op_kind(node) == "reduction" and shrinks
 
 
 def reduced_into(node: Value, i: int) -> Array:
@@ -147,7 +152,7 @@ def is_elementwise(node: Value, i: int) -> bool:
         return node.op.kind == "elementwise" or (role(node) == "matrix product" and i == 2)
     # A user's op does not say. It is if its rule scales each element of any gradient on its own.
     g = np.random.default_rng(0).uniform(0.5, 1, node.shape)
-    slopes = rule_result(node, i, np.ones(node.shape) if node.shape else 1.0)
+    slopes = rule_result(node, i, _ones(node))
     fits = np.shape(slopes) == node.shape and node.inputs[i].size <= node.size
     return fits and np.allclose(rule_result(node, i, g), g * slopes, 1e-5, 0, equal_nan=True)
 

@@ -11,10 +11,10 @@ from typing import TypeAlias
 import numpy as np
 
 from ...engine.graph import depending_on, nodes_of
+from ...engine.provenance import role
 from ...engine.value import Value
 from ...structure import BackwardPass, Structure
 from ...structure import formula as formulas
-from ...structure.dense import role
 from ...structure.formula import Formula, added, indexed, literal, multiplied, partial, symbol
 from . import links
 from .links import Element, Step

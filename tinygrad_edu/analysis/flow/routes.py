@@ -12,10 +12,11 @@ import numpy as np
 from ...engine.backward import walk
 from ...engine.graph import depending_on, nodes_of
 from ...engine.mode import switched
+from ...engine.provenance import role
 from ...engine.value import Value
 from ...structure import Block, Structure
 from ...structure.backward_pass import BackwardPass, contribution, sent_back, uses_by
-from ...structure.dense import DenseLayer, Site, role
+from ...structure.dense import DenseLayer, Site
 from ...structure.stages import Stage, weights_in
 from ...support.norms import joint_length, length
 from ...support.text import numbered_uses

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.graph import depending_on, passes_back
+from ...engine.graph import depending_on, passes_back, reached_by_gradient
 from ...engine.mode import switched
+from ...engine.provenance import role
 from ...engine.value import Value
 from ...nn.plain import as_module
 from ...structure.backward_pass import BackwardPass, contribution
@@ -62,16 +63,11 @@ def without_gradient(record: BackwardPass, parameters: list[Value]) -> set[Value
 
 def behind_flat_op(record: BackwardPass, starved: Collection[Value]) -> Finding | None:
     """The finding for parameters whose every route to the loss leads through a flat op."""
-    reached, flat = {record.root}, []
-    for node in record.grads:
-        if node in reached and node.op is not None:
-            if node.op.flat:
-                flat.append(node)
-            else:
-                reached.update(x for i, x in enumerate(node.inputs) if passes_back(node, i))
+    flat = {node: node.op for node in record.grads if node.op is not None and node.op.flat}
+    reached = reached_by_gradient(record.nodes, stops_at=flat)
     fed = depending_on([p for p in starved if p not in reached], record.nodes)
-    for node in flat:
-        if node in fed and (op := node.op) is not None:
+    for node, op in flat.items():
+        if node in reached and node in fed:
             return Finding(
                 "saturated" if op.role == "activation" else "blocked",
                 (),
@@ -121,7 +117,7 @@ def where_it_is_cut(record: BackwardPass, cut_off: Collection[Value], named: str
         if node.op is not None and node not in fed and not fed.isdisjoint(node.inputs):
             cause += f" The only route leads through {_named(node)}, which has no gradient."
             return Finding("disconnected", (), cause, "Use a smooth function there to train.")
-    cuts = [node for node in record.nodes if node.op is not None and node.op.role == "cut"]
+    cuts = [node for node in record.nodes if role(node) == "cut"]
     cause += f" The graph is cut by {_named(cuts[-1])}." if cuts else ""
     return Finding(
         "disconnected",

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from itertools import groupby
 
+from ...engine.mode import nesting
 from ...engine.value import Value
 from ...nn import Module
-from ...structure.names import Names, nesting
+from ...structure.names import Names
 from .parts import Part
 
 

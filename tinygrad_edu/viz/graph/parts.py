@@ -13,11 +13,10 @@ from functools import cached_property
 from itertools import count, pairwise
 from operator import attrgetter
 
-from ...engine.mode import ModuleCall
+from ...engine.mode import ModuleCall, nesting
+from ...engine.provenance import role
 from ...engine.value import Value
 from ...structure import Structure
-from ...structure.dense import role
-from ...structure.names import nesting
 
 
 @dataclass(eq=False)

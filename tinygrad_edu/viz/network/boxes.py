@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.provenance import role
 from ...engine.value import Value
 from ...structure import Block, Structure
 from ...structure.blocks import parameters_of
-from ...structure.dense import role
 from ...structure.network import common_path
 from ...support.text import counted, listed, shape_text
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...engine.graph import passes_back
+from ...engine.provenance import role
 from ...structure import Arrow, Block, Structure
 from ...structure.backward_pass import sent_back
-from ...structure.dense import role
 from ...support.norms import joint_length, length
 from ...support.text import listed, shape_text
 from .. import style

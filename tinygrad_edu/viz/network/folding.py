@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+from ...engine.mode import nesting
 from ...engine.value import Value
-from ...nn.lost_weights import running_modules
 from ...structure import Block, Structure
 from ...structure.network import common_path
 from ...structure.recurrence import Recurrence
@@ -88,9 +88,9 @@ class Folder:
         box = Box("repeat", "block", blocks_in(parts), parts=parts)
         box.name, box.shape = self._path(box.parameters), self._leaving(box.blocks)
         # If it is all of a module, such as a layer with a skip round it, it goes by that module.
-        for module in running_modules(box.blocks[-1].nodes[-1].call):
-            if {p for _, p in module.named_weights()} == set(box.parameters):
-                box.name = self.structure.names.of_module(module)
+        for call in reversed(nesting(box.blocks[-1].nodes[-1].call)):
+            if {p for _, p in call.module.named_weights()} == set(box.parameters):
+                box.name = self.structure.names.of_module(call.module)
                 break
         if box.name in self.modules and all(part.name != box.name for part in parts):
             box.title = type(self.modules[box.name]).__name__

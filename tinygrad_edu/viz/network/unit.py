@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...engine.mode import switched
+from ...engine.provenance import op_kind
 from ...engine.value import Value
 from ...structure.dense import Site
 from ..graph import draw_graph
@@ -27,7 +28,7 @@ def draw_unit(passes: Run, layer: int, unit: int, **look: Any) -> Diagram:
         raise IndexError(f"there are {len(layers)} layers, so there is no layer {layer}")
     found = layers[layer]
     site, rows = found.sites[0], found.by_unit(Site.unit_weights)
-    mixes_units = any(x.op and x.op.kind == "reduction" for x in site.steps)
+    mixes_units = any(op_kind(x) == "reduction" for x in site.steps)
     if rows is None or mixes_units or site.kind != "dense":
         raise ValueError(f"layer {layer} is not made of perceptrons that each work on their own")
     if not -len(rows) <= unit < len(rows):
