@@ -64,7 +64,7 @@ class NanOrigin:
         steps = [str(node.op or self.name or self.op) for node in self.path]
         if len(steps) > 10:
             steps[5:-4] = [f"({len(steps) - 9:,} more)"]
-        path = f"path to the loss: {' -> '.join(steps)}" if steps[1:] else ""
+        path = f"path to the loss: {' -> '.join(steps)}" if len(steps) > 1 else ""
         lines = [self.summary, self.node.source.text, path, f"remedy: {self.remedy}"]
         return "\n  ".join(filter(None, lines))
 

@@ -42,11 +42,12 @@ def _with_defaults(run: Run, default: Recipe) -> Advice | None:
     own, best = max(run.skill(), 0.0), run.again(default)
     if (gain := best.skill() - own) < _CLEAR_GAIN:
         return None
-    for name in changed if len(changed) > 1 else ():
-        trial = run.again(replace(run.recipe, **{name: getattr(default, name)}))
-        if trial.skill() - own > 0.6 * gain:
-            best, changed = trial, [name]
-            break
+    if len(changed) > 1:
+        for name in changed:
+            trial = run.again(replace(run.recipe, **{name: getattr(default, name)}))
+            if trial.skill() - own > 0.6 * gain:
+                best, changed = trial, [name]
+                break
     cause = " ".join(_cause(name, run.recipe, default) for name in changed)
     options = [word for name in changed for word in _option(name, default)]
     return Advice(cause, options, best.score_in_words())
@@ -78,10 +79,11 @@ def _cause(name: str, given: Recipe, default: Recipe) -> str:
         case "lr":
             return f"The learning rate of {number(given.lr)} is too low: the weights hardly move."
         case "activation" if given.activation == "sigmoid" and layers > 1:
+            decay = " Weight decay then shrinks their weights to nothing."
             return (
                 "A sigmoid's slope is at most 0.25, so the gradient shrinks at each of the "
                 f"{layers} hidden layers, and the first ones get almost none."
-            ) + " Weight decay then shrinks their weights to nothing." * (given.weight_decay > 0)
+            ) + (decay if given.weight_decay > 0 else "")
         case "activation" if given.activation == "identity":
             return "Without an activation, all the layers together are one linear function."
         case "weight_decay" if given.weight_decay > default.weight_decay:

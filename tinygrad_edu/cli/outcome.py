@@ -89,7 +89,9 @@ class Outcome:
         if run.skill_on(run.training) < 0.02:
             loss = f"its training loss of {number(scores['train_loss'], 3)}"
             return f"It did not learn properly: {loss} is hardly below that of a guess, if at all."
-        return f"It may not have learned: its {shown[0]} is within chance of {versus}" * is_luck
+        if is_luck:
+            return f"It may not have learned: its {shown[0]} is within chance of {versus}"
+        return ""
 
     @cached_property
     def advice(self) -> Advice | None:
@@ -129,7 +131,8 @@ class Outcome:
     def before_training(self) -> Iterator[Line]:
         run, data, model = self.run, self.run.training, self.run.predictor.model
         rows = f"{len(data):,} rows to train on, "
-        rows += f"{len(run.validation):,} to validate, " if run.validation else ""
+        if run.validation:
+            rows += f"{len(run.validation):,} to validate, "
         rows += f"{len(self.test):,} to test" if self.held_out else "too few to hold any out"
         yield "data", f"{data.name}: {rows}"
         target = f" of {quoted(data.target)}" if data.target else f" of {target_name(data)}"
@@ -158,7 +161,7 @@ class Outcome:
             yield "advice", str(self.advice)
         elif self.failure:
             run, target = self.run, target_name(self.run.training)
-            tried = "The default settings do little better. " * (run.recipe != self.default)
+            tried = "" if run.recipe == self.default else "The default settings do little better. "
             cause = f"The inputs may say too little about {target}, or there may be too few rows."
             if run.has_memorised:
                 cause = f"The network has only memorised its training rows. {cause}"
@@ -170,7 +173,8 @@ class Outcome:
         losses = f"loss {number(scores['train_loss'])}"
         if self.run.validation:
             losses += f", validation loss {number(scores['validation_loss'])}"
-        losses += "" if self.test.classes else ", on the standardised target"
+        if not self.test.classes:
+            losses += ", on the standardised target"
         yield "training", f"{kept if history.kept_epoch else 'kept the starting weights'}: {losses}"
         for finding in self.flow_after.findings:
             yield "diagnosis", f"{finding.kind}: {finding.cause}"

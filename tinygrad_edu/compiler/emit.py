@@ -55,7 +55,7 @@ class Writer:
                 _wrapped("def step(", names, "):"),
                 *body,
                 "",
-                _wrapped("    return (", results, ",)"[len(results) > 1 :]),
+                _wrapped("    return (", results, ")" if len(results) > 1 else ",)"),
                 "",
             ]
         )
@@ -107,9 +107,8 @@ class Writer:
         if term in self.overwrites:
             self.code[term] = name = self.code[self.overwrites[term]]
             assert is_infix(term.op) and name in args
-            return _Line(
-                "update", f"{name.text} {term.op.symbol}= {args[args[0] == name].text}", uses
-            )
+            other = args[1] if args[0] == name else args[0]
+            return _Line("update", f"{name.text} {term.op.symbol}= {other.text}", uses)
 
         if self._can_reuse(term):
             own = self._named(term)
@@ -160,12 +159,13 @@ class Writer:
             for x in self.plan.given
             if x not in self.plan.updates
         ]
-        shown = ", ".join([*given[:3], "..."] if given[3:] else given)
+        shown = ", ".join([*given[:3], "..."] if len(given) > 3 else given)
         lines = [f"One training step, traced for {shown}." if given else "One training step."]
         if not self.plan.updates:
             lines.append("The optimiser's own step() runs after this.")
         notes = [f"  {name}: {note}" for name, note in self.scope.notes.items() if note]
-        lines += ["Names from outside:", *notes] if notes else []
+        if notes:
+            lines += ["Names from outside:", *notes]
         return [f"# {line}" for line in lines]
 
 

@@ -119,7 +119,8 @@ def _operator(op: Op, args: Sequence[Code]) -> Code:
     if len(args) == 1:
         return Code(f"{op.symbol}{args[0].within(POWER)}", NEGATIVE)
     binding = _BINDING[op.symbol]
-    left = args[0].within(binding + (binding in (POWER, COMPARISON)))
+    groups_from_left = binding not in (POWER, COMPARISON)  # a - b - c is (a - b) - c
+    left = args[0].within(binding if groups_from_left else binding + 1)
     return Code(f"{left} {op.symbol} {args[1].within(binding + 1)}", binding)
 
 

@@ -40,7 +40,7 @@ def names_in(trace: Trace) -> dict[Value, str]:
 def _short(path: str) -> str:
     """The end of a long path, such as "block1.attention.query.weight", says the most."""
     parts = path.replace(".layers.", "").split(".")
-    while len(".".join(parts)) > _LONGEST_NAME and parts[1:]:
+    while len(".".join(parts)) > _LONGEST_NAME and len(parts) > 1:
         del parts[0]
     return ".".join(parts)
 

@@ -171,7 +171,8 @@ class Planner:
             elif not self._is_input(node):
                 term = self.terms.constant(snapshot(node.raw), node.label or name)
             else:
-                name = name or ("p" if node.requires_grad else "array" if node.shape else "number")
+                plain_name = "array" if node.shape else "number"
+                name = name or ("p" if node.requires_grad else plain_name)
                 term = Term(self.terms, snapshot(node.raw), label=name)
                 if node in self.packs:
                     self.result.slots[term] = ScalarsSlot(self._place(node))

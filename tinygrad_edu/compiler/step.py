@@ -40,7 +40,7 @@ def jit(loss_fn: Callable[..., Value], optimizer: nn.Optimizer, pure: bool = Fal
     """
     if not callable(loss_fn) or not isinstance(optimizer, nn.Optimizer):
         raise TypeError("jit takes a function that returns the loss, then an optimiser")
-    return (PureStep if pure else DeferringStep)(loss_fn, optimizer)
+    return PureStep(loss_fn, optimizer) if pure else DeferringStep(loss_fn, optimizer)
 
 
 class DeferringStep(CompiledStep):
@@ -94,8 +94,8 @@ class DeferringStep(CompiledStep):
             recording.needs_eager = "the function has already given as many traces as are kept"
             return None
         if program is None or (program.fixed and _changed(program, numbers)):
-            self.n_traces += program is None
-            self._traces.n_programs = self.n_traces
+            if program is None:
+                self.n_traces = self._traces.n_programs = self.n_traces + 1
             program = self._write(recording, loss, assignments, args, program)
             recording.entry.programs[key] = program
         while (number := program.run(nodes, numbers, assignments)) is None:

@@ -125,8 +125,9 @@ class Vectoriser:
         return number
 
     def _vector_of(self, x: Value) -> int:
-        place = self.place.get(x)
-        return place[0] if place else _CONSTANTS if x in self.constants else _LOOSE
+        if place := self.place.get(x):
+            return place[0]
+        return _CONSTANTS if x in self.constants else _LOOSE
 
     def _counterpart(self, x: Value) -> Value:
         if x not in self.whole and x in self.place:

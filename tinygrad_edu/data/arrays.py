@@ -40,8 +40,9 @@ def npz_names(content: bytes, part: str) -> tuple[str | None, str | None, list[s
     by_key = {name.lower(): name for name in names}
 
     def first_of(words: tuple[str, ...]) -> str | None:
-        forms = (f"{{}}_{part}", f"{part}_{{}}", *["{}"] * (part == "train"))
-        keys = (form.format(word) for form in forms for word in words)
+        keys = [f"{word}_{part}" for word in words] + [f"{part}_{word}" for word in words]
+        if part == "train":
+            keys += words
         return next((by_key[key] for key in keys if key in by_key), None)
 
     return first_of(_INPUTS), first_of(_TARGETS), names
@@ -73,8 +74,9 @@ def _member(content: bytes, name: str) -> Array:
     npy = np.lib.format
     with _archive(content) as archive, archive.open(name + ".npy") as file:
         check_bytes(archive.getinfo(name + ".npy").file_size)
-        old = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+        is_old = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
         if dtype.hasobject:
             raise ValueError(
                 f"{name} holds pickled Python objects, and loading those could run code. "

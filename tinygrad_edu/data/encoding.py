@@ -33,7 +33,8 @@ def training_rows(
     if not (wanted := [j for j in range(table.width) if j not in ignored or j in chosen]):
         raise Problem("every column is ignored")
     table.remarks += [f"left out {table.title(j)}, as asked" for j in sorted(ignored - {*chosen})]
-    columns = table.read(wanted, [*chosen, *table.sheet.word_columns] + wanted[-1:] * (not chosen))
+    likely_target = chosen or wanted[-1:]
+    columns = table.read(wanted, as_text=[*likely_target, *table.sheet.word_columns])
     # An empty column goes, and so do notes in the margin. A named target has to be there.
     expected = chosen or [j for j in wanted if table.names and table.names[j]][-1:]
     for j in sorted({*wanted} - {*expected}):
@@ -65,16 +66,14 @@ def training_rows(
             inputs = f"{counted(len(words), 'input')} of 0 or 1: {quoted_list(words, 6)}"
             table.remarks.append(f"turned {table.title(j)} into {inputs}")
     X, filled = _inputs(table, [columns[j] for j in fields], list(fields.values()))
+    role_of = dict.fromkeys(fields, "input") | {t: "target"}
     data = Dataset(
         X,
         y,
         classes,
         columns=tuple(name for f in fields.values() for name in f.inputs) if table.names else (),
         target=table.names[t] if table.names else "",
-        roles=tuple(
-            "input" if j in fields else "target" if j == t else "ignored"
-            for j in range(table.width)
-        ),
+        roles=tuple(role_of.get(j, "ignored") for j in range(table.width)),
         remarks=(*table.remarks, *choices),
         fields=tuple(fields.values()),
         filled=filled,
@@ -133,8 +132,10 @@ def _choose_fields(
 
 
 def _refuse_twins(table: Table, used: list[int]) -> None:
+    if not table.names:
+        return
     first: dict[str, int] = {}
-    for j in sorted(used) if table.names else ():
+    for j in sorted(used):
         if (i := first.setdefault(table.names[j], j)) != j:
             text = f"columns {i + 1} and {j + 1} have the same name, {quoted(table.names[j])}"
             table.problems.append(Problem(f"{text}. Rename one of these duplicates"))
@@ -182,7 +183,7 @@ def further_rows(table: Table, like: Dataset, with_target: bool) -> Dataset:
     places = _by_name(table, like, with_target) if by_name else _by_position(table, like)
     if with_target and len(places) == len(fields):
         raise Problem("it has the inputs of the training data, but no column for the target")
-    places = places[: len(fields) + with_target]
+    places = places if with_target else places[: len(fields)]
     text = [j for j, field in zip(places, fields, strict=False) if field.words]
     columns = table.read(sorted(places), text + places[len(fields) :])
     if with_target:
@@ -201,7 +202,9 @@ def further_rows(table: Table, like: Dataset, with_target: bool) -> Dataset:
 
 def _by_name(table: Table, like: Dataset, with_target: bool) -> list[int]:
     """The columns that hold the inputs of `like`, in its order, and then its target."""
-    wanted = [field.name for field in like.input_fields] + [like.target] * with_target
+    wanted = [field.name for field in like.input_fields]
+    if with_target:
+        wanted.append(like.target)
     found = {name: table.named(name) for name in wanted}
     if missing := [name for name in wanted if not found[name]]:
         raise Problem(

@@ -24,7 +24,7 @@ def encode(target: Column, task: str | None) -> tuple[Array, tuple[str, ...], li
     chosen = task
     if chosen is None:
         chosen, reason = task_for(target)
-        other = TASKS[chosen == TASKS[0]]
+        other = "regression" if chosen == "classification" else "classification"
         could_be_either = target.is_whole and not (reason == "is text" or target.is_free_text)
         way_out = f" (--task {other} overrules that)" if could_be_either else ""
         remarks.append(f"chose {chosen}, as the target {reason}{way_out}")

@@ -153,7 +153,8 @@ def _first_example(usual: list[Row], known_words: set[str]) -> Row | None:
                 votes.append(is_gap(cell))
         repeats = any(count[cell] > 2 for count, cell in zip(counts, row.cells, strict=False))
         wins_a_tie = repeats or len(row.cells) == row.size
-        if votes and 2 * sum(votes) + wins_a_tie > len(votes) and not row.text.startswith("# "):
+        lead = votes.count(True) - votes.count(False)
+        if votes and (lead > 0 or (lead == 0 and wins_a_tie)) and not row.text.startswith("# "):
             return row
     return None
 
@@ -172,7 +173,8 @@ def _is_numbered_by_pandas(first: Row, body: list[Row]) -> bool:
     if len(numbers) < 2 or numbers != [str(j) for j in range(len(numbers))]:
         return False
     has_fractions = any(re.search(r"\d[.,]\d", cell) for row in body for cell in row.cells)
-    return len(numbers) > 4 or len(numbers) < len(first.cells) or has_fractions > (len(cells) < 3)
+    is_unlike_the_data = has_fractions and len(cells) >= 3
+    return len(numbers) > 4 or len(numbers) < len(first.cells) or is_unlike_the_data
 
 
 def _could_be_names(first: Row, body: list[Row]) -> bool:

@@ -54,7 +54,8 @@ def load(
         content = read_bytes(path)
         if not (arrays.is_npz(content) or arrays.is_idx(content)):
             is_name = isinstance(target, str) and not target.lstrip("-").isdecimal()
-            table = Table(content, header, decimal, (Field(str(target)),) * is_name, problems)
+            known = (Field(str(target)),) if is_name else ()
+            table = Table(content, header, decimal, known, problems)
             return replace(training_rows(table, target, ignore, keep, task), name=path.name)
         if ignore or keep or (target is not None and arrays.is_idx(content)):
             raise ValueError("this file has no columns to choose from; it is not a table")

@@ -24,7 +24,8 @@ def default_target(table: Table, columns: dict[int, Column], task: str | None) -
     likely = [j for j in others if _could_be_a_target(columns[j])]
     if not likely:
         return last
-    first = likely[_all_differ(columns[likely[0]]) and len(likely) > 1]  # an id may lead
+    has_leading_id = len(likely) > 1 and _all_differ(columns[likely[0]])
+    first = likely[1] if has_leading_id else likely[0]
     doubt = "" if table.names or first > 1 else _why_first(columns[first], columns[last], task)
     guess, other = first, last
     if len(others) > 1 and not _could_be_a_target(columns[last]):
@@ -48,10 +49,12 @@ def _why_first(first: Column, last: Column, task: str | None) -> str:
     if task == "regression" or task_for(first)[0] == "regression":
         return ""
     doubt = f"There is no header, and {first.title} looks like classes but the last"
-    could_be_levels = first.is_mostly_words > last.is_mostly_words and len(set(last.cells)) > 2
+    could_be_levels = (
+        first.is_mostly_words and not last.is_mostly_words and len(set(last.cells)) > 2
+    )
     if task_for(last)[0] == "regression" or could_be_levels:
         return f"{doubt} holds numbers"
-    return f"{doubt} has missing cells" if last.is_blank.any() > first.is_blank.any() else ""
+    return f"{doubt} has missing cells" if last.is_blank.any() and not first.is_blank.any() else ""
 
 
 def words_of(column: Column, declared: bool, kept: bool) -> tuple[str, ...]:
@@ -74,9 +77,8 @@ def _are_typos(column: Column, counts: Counter[str], words: Counter[str]) -> boo
     misspelt_numbers = sum(map(is_number, words))  # with another decimal mark or currency
     if column.is_mostly_words and 2 * len(words) >= len(counts):
         return 2 * misspelt_numbers > len(words)
-    are_levels = len(counts) <= 12 and min(words.values()) >= max(
-        3, counts.total() / 50
-    )  # 1, 2, 3+
+    are_common = min(words.values()) >= max(3, counts.total() / 50)
+    are_levels = len(counts) <= 12 and are_common  # as in 1, 2, 3+
     are_codes = len(words) > max(10, len(counts) / 10)  # as on tickets: 113803, PC 17599
     return bool(misspelt_numbers) or not (column.is_whole and (are_levels or are_codes))
 

@@ -45,7 +45,8 @@ class Table:
         if not (sample := sample_of(lines, self.separator)):
             raise ValueError("the file is empty")
         titles, top, doubt = find_top(sample, self.sheet.header or header, known)
-        problems += [doubt] if doubt else []
+        if doubt:
+            problems.append(doubt)
         self.remarks = list(self.sheet.remarks)
         for row in titles:
             text = quoted(row.text.strip(self.separator))
@@ -171,12 +172,11 @@ class Table:
             else:
                 yield row.number, row.text
         for cell in row.cells:  # of the last row
-            if folded(cell).rstrip(":") in _SUMMARY and self.sheet.text.count(cell) == 1 + (
-                cell in self.names
-            ):
+            own_uses = 2 if cell in self.names else 1  # a class of that name would come again
+            if folded(cell).rstrip(":") in _SUMMARY and self.sheet.text.count(cell) == own_uses:
                 faults.append(f"row {row.number} says {quoted(cell)}, like a summary. Delete it")
         self.problems += map(Problem, faults[:5])
-        if faults[5:]:
+        if len(faults) > 5:
             others = listed(fault.split()[1].rstrip(",") for fault in faults[5:])
             self.problems.append(Problem(f"{counted(len(faults) - 5, 'more row')} too: {others}"))
 

@@ -17,7 +17,7 @@ def advise_on_shapes(op: Any, inputs: Sequence[Data]) -> None:
     """Raise an error with the op's advice, if it has any for these inputs."""
     shapes = [shape_of(x) for x in inputs]
     if advice := op.advice(shapes):
-        shown = list(dict.fromkeys(shapes))[:4] if shapes[3:] else shapes
+        shown = list(dict.fromkeys(shapes))[:4] if len(shapes) > 3 else shapes
         raise ValueError(f"{op} cannot combine shapes {' and '.join(map(str, shown))}: {advice}")
 
 

@@ -34,6 +34,6 @@ def become_stack(node: Node, values: Any, requires_grad: bool) -> None:
         node.origin = DECLARED
         return
     if joined is values or not requires_grad:
-        joined = (ops.identity if requires_grad else ops.detach)(joined)
+        joined = ops.identity(joined) if requires_grad else ops.detach(joined)
     node._record(joined.raw, joined.op, joined.inputs, joined.saved, joined.params, requires_grad)
     node.origin = joined.origin

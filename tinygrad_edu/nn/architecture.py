@@ -48,9 +48,13 @@ def describe(model: Module, tensors: StateDict) -> Architecture:
             if (path := paths[id(x)]) not in tensors:
                 tensors[path] = copy_of(x)
                 tensors.buffers.add(path)
-            return {"array" if is_array(x) else "weight" if x.requires_grad else "constant": path}
+            if is_array(x):
+                return {"array": path}
+            return {"weight" if x.requires_grad else "constant": path}
         if type(x) in (list, tuple, dict, deque) and id(x) not in inside:
-            items = x.items() if type(x) is dict else [x.maxlen, *x] if type(x) is deque else x
+            items = x.items() if type(x) is dict else x
+            if type(x) is deque:
+                items = [x.maxlen, *x]
             return {type(x).__name__: [encoded(item, (*inside, id(x))) for item in items]}
         if isinstance(x, np.dtype) or x is np.float32 or x is np.float64:
             return np.dtype(x).name

@@ -106,7 +106,8 @@ class Conv2d(
 
     def __repr__(self) -> str:
         moves = "" if self.stride == (1, 1) else f", stride {pair_text(self.stride)}"
-        moves += "" if self.padding == (0, 0) else f", padding {pair_text(self.padding)}"
+        if self.padding != (0, 0):
+            moves += f", padding {pair_text(self.padding)}"
         return (
             f"Conv2d({self.n_in} -> {self.n_out}, {self.size[0]}x{self.size[1]}{moves}, "
             f"{name_of(self.activation)}, {self._counted()})"

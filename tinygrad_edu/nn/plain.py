@@ -36,7 +36,9 @@ def _listed(model: Any) -> list[Value | Module]:
 class _Plain(Module):
     def __init__(self, model: Any) -> None:
         self.model = model
-        for path, v in self._members() if hasattr(model, "parameters") else ():
+        if not hasattr(model, "parameters"):
+            return
+        for path, v in self._members():
             if isinstance(v, Value) and not is_declared(v):
                 raise computed_weight(f"{type(self).__name__}.{path}", v)
 
@@ -60,4 +62,5 @@ class _Plain(Module):
         yield "", self
         for i, thing in enumerate(things):
             label = getattr(thing, "label", None)
-            yield (labels[label] == 1 and label) or paths.get(id(thing)) or str(i), thing
+            is_unique = label and labels[label] == 1
+            yield str(label) if is_unique else paths.get(id(thing)) or str(i), thing

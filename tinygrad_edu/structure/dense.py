@@ -155,7 +155,7 @@ class DenseLayer:
         steps = [node.op for node in self.sites[0].steps if node.op and node.op.kind != "layout"]
         if not steps:
             return "lookup" if self.sites[0].kind == "lookup" else "identity"
-        return "custom" if steps[1:] else steps[0].name
+        return "custom" if len(steps) > 1 else steps[0].name
 
     @property
     def inputs(self) -> Array:

@@ -137,7 +137,7 @@ def multiplied(factors: Sequence[Formula]) -> Formula:
 
 def _joined(parts: Sequence[Formula], sign: str) -> Formula:
     text_sign, latex_sign, binding = _INFIX[sign]
-    if not parts[1:]:
+    if len(parts) <= 1:
         return parts[0]
     first = parts[0].within(binding)
     parts = [first, *(x.within(Binding.PRODUCT) for x in parts[1:])]
@@ -162,8 +162,8 @@ def literal(x: float, digits: int = 4) -> Formula:
     mantissa, _, exponent = text.partition("e")
     latex = rf"{mantissa}\times 10^{{{exponent}}}" if exponent else text
     latex = latex.replace("inf", r"\infty").replace("nan", r"\mathrm{nan}")
-    binding = Binding.NEGATIVE if x < 0 else Binding.PRODUCT if exponent else Binding.ATOM
-    return Formula(text, latex, binding, float(x))
+    binding = Binding.PRODUCT if exponent else Binding.ATOM
+    return Formula(text, latex, Binding.NEGATIVE if x < 0 else binding, float(x))
 
 
 def forward_formula(node: Value, inputs: Sequence[Formula]) -> Formula:

@@ -43,13 +43,13 @@ def textbook_letters(
         n, t = numbers[first], time_step(layer.sites[0].sums[0]) if uses[first] > 1 else None
         when = "" if t is None else f"_t{t}"
         for row, site in ((row, x) for row, calls in enumerate(layer.units) for x in calls):
-            unit = f"[{row}]" if layer.units[1:] else ""
+            unit = f"[{row}]" if len(layer.units) > 1 else ""
             letters[site.z] = f"z{n}{when}{unit}"
             if not is_lone_unit:
                 for column, w in enumerate(site.weights):
                     letters.setdefault(w, _weights_letter(n, row, column, layer))
-                for b in site.biases[:1]:
-                    letters.setdefault(b, f"b{n}{unit}")
+                if site.biases:
+                    letters.setdefault(site.biases[0], f"b{n}{unit}")
             if site.steps:
                 letters[site.out] = f"h{n}{when}{unit}" if first in hidden else f"y{when}{unit}"
             x = site.products[0][0].inputs[1 - site.products[0][1]]
@@ -70,7 +70,7 @@ def _weights_letter(n: str, row: int, column: int, layer: DenseLayer) -> str:
     weights = layer.units[row][0].weights
     if not weights[column].shape:
         return f"W{n}[{row},{column}]"
-    return f"W{n}[{row}]" if layer.units[1:] else f"W{n}"
+    return f"W{n}[{row}]" if len(layer.units) > 1 else f"W{n}"
 
 
 def short_symbols(

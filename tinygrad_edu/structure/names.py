@@ -53,7 +53,7 @@ class Names:
         held_as = callers_names()
         for number, root in enumerate(roots):
             top = held_as.get(id(root), "") if qualified else ""  # such as net.W, for W
-            if roots[1:]:
+            if len(roots) > 1:
                 top = held_as.get(id(root), f"{type(root).__name__}{number}")
             for path, module in root.named_modules():
                 self._modules.setdefault(id(module), joined(top, path) if path else top)
@@ -99,8 +99,10 @@ def as_named_module(model: Any) -> Module:
 def _held_by(name: str, thing: Any) -> Iterator[tuple[str, Value]]:
     """The Values in a container, or in a model that is a plain class, as units[0].w[1]."""
     parts = dict(islice(trees.walk(thing, _opened), _MOST_PARTS + 1))
+    if len(parts) > _MOST_PARTS:
+        return
     paths = {(): name}
-    for keys, part in list(parts.items())[1:] if len(parts) <= _MOST_PARTS else ():
+    for keys, part in list(parts.items())[1:]:
         is_item = type(parts[keys[:-1]]) in (list, tuple, dict)
         key = keys[-1] if type(keys[-1]) in (int, str) else "?"
         paths[keys] = paths[keys[:-1]] + (f"[{key}]" if is_item else f".{key}")

@@ -106,8 +106,10 @@ def _site(block: Block, structure: Structure) -> Site:
     if block.kind == "convolution":  # each filter is a unit with a row of weights
         for node in block.nodes:
             found = [(node, i) for i, x in enumerate(node.inputs[:2]) if x in weights]
-            site.products += found if role(node) == "matrix product" else []
-            site.biases += [node.inputs[i] for _, i in found if role(node) == "sum"]
+            if role(node) == "matrix product":
+                site.products += found
+            elif role(node) == "sum":
+                site.biases += [node.inputs[i] for _, i in found]
     return site
 
 

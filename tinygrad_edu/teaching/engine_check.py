@@ -263,7 +263,7 @@ class _Check:
         leaves = [x for x in zip("abcd", point, strict=True) if re.search(rf"\b{x[0]}\b", lines)]
         statements = [f"{x} = Value({n})" for x, n in leaves]
         statements += map(ast.unparse, ast.parse(lines).body)  # which drops spare brackets
-        code = "; ".join(statements + ["y.backward()"] * backward)
+        code = "; ".join([*statements, "y.backward()"] if backward else statements)
         names = [f"{x}.grad" for x, _ in leaves if backward] + ["y.data"]
         trial = _Trial(code.replace("y.back", "y.grad = 1.0; y.back") if self.needs_seed else code)
         with np.errstate(all="ignore"):

@@ -138,7 +138,7 @@ def _agrees(
         else:  # a 0, or a weight left as it was, must hold to as many digits as the other answers
             decimals = min(map(_last_digit, paper.values()))
             digits = max(2, *(len(x.as_tuple().digits) for x in paper.values()))
-            unit = max(decimals * (decimals <= 0.01), _unit_of(target, digits))
+            unit = max(decimals if decimals <= 0.01 else 0.0, _unit_of(target, digits))
         if abs(float(written) - target) <= unit / 2 + _SLACK * abs(target - before) + 1e-12:
             return True
     return False
@@ -194,7 +194,7 @@ def _read(problem: Problem, answers: Mapping[str, Any]) -> Paper:
             asked = listed((question.name for question in problem.questions), 40)
             raise ValueError(f"the sheet does not ask for {name!r}. It asks for {asked}")
         numbers = np.asarray(answer.raw if isinstance(answer, Value) else answer)
-        shape = np.squeeze(places[0][0].answer).shape if places[1:] else ()
+        shape = np.squeeze(places[0][0].answer).shape if len(places) > 1 else ()
         if numbers.squeeze().shape != shape and answer is not None:
             raise ValueError(f"{name} has shape {shape}, but its answer has shape {numbers.shape}")
         for place, x in zip(places, numbers.flat, strict=False):

@@ -101,7 +101,7 @@ def body(problem: Problem, title: str, solution: bool, markup: Markup) -> str:
 
     givens = [[problem.symbols.of(x), " = ", matrix(problem.record.data(x))] for x in problem.given]
     parts = [
-        filled(markup.title, [words(title + " (solution)" * solution)]),
+        filled(markup.title, [words(f"{title} (solution)" if solution else title)]),
         "" if solution else filled(markup.blanks, [filled(markup.blank, ["Name:"])]),
         filled(markup.heading, ["Given"]),
         filled(markup.givens, [filled(markup.given, given) for given in givens]),

@@ -87,7 +87,8 @@ def fit(
     size = n if batch_size is None else min(whole_size(batch_size, "batch_size"), n)
     _check_settings(epochs, patience, watch, tolerance, schedule, held_out)
 
-    for module in modules_given(model, X)[:1]:  # so that it knows the names without its wrapper
+    if inner := modules_given(model, X):  # so that it knows the names without its wrapper
+        module = inner[0]
         remember(module, replace(fitted_of(module), columns=names.columns, targets=names.targets))
     rng = np.random.default_rng(seed)
     history = History(compiled=compile and is_library_code(model, loss, trainer.optimizer))
@@ -124,8 +125,10 @@ def fit(
             history.loss.append(total / n)
             history.lr.append(trainer.optimizer.lr)
             history.flow += flow
-            history.validation_loss += [] if held_out is None else [held_loss]
-            history.validation_accuracy += [] if held_accuracy is None else [held_accuracy]
+            if held_out is not None:
+                history.validation_loss.append(held_loss)
+            if held_accuracy is not None:
+                history.validation_accuracy.append(held_accuracy)
             previous, latest = latest, trainer.checkpoint(epoch)
             if epoch == 1 or _badness(history, epoch, watch) < _badness(history, best.epoch, watch):
                 best, before_best = latest, previous
@@ -160,7 +163,8 @@ def fit(
     finally:
         bar.close()
         until_the_end.close()
-        trainer.optimizer.lr = own_rate if schedule is not None else trainer.optimizer.lr
+        if schedule is not None:
+            trainer.optimizer.lr = own_rate
         trainer.set_training(False)
     return history
 

@@ -53,6 +53,6 @@ class History:
     def __repr__(self) -> str:
         parts = [counted(self.epochs, "epoch"), _WHY[self.stopped]]
         if self.kept_epoch:
-            kept = f"kept epoch {self.kept_epoch}: " * (self.kept_epoch != self.epochs)
+            kept = "" if self.kept_epoch == self.epochs else f"kept epoch {self.kept_epoch}: "
             parts.append(kept + self.figures(self.kept_epoch))
         return f"History({'; '.join(filter(None, parts))})"

@@ -68,7 +68,8 @@ class PerceptronHistory:
 
 
 def _vector(numbers: Array) -> str:
-    return f"[{', '.join([number(x, 3) for x in numbers[:4]] + ['…'] * (len(numbers) > 4))}]"
+    shown = ", ".join(number(x, 3) for x in numbers[:4])
+    return f"[{shown}, …]" if len(numbers) > 4 else f"[{shown}]"
 
 
 def train_perceptron(

@@ -178,7 +178,8 @@ def threshold_of_loss(loss: Loss, y: Array, output: Value, batch_y: Array) -> fl
             out = as_value(np.full(output.shape, threshold, output.dtype))
             targets = [np.full_like(batch_y, label) for label in labels]
             as_no, as_yes = (loss(out, target).item() for target in targets)
-            balanced += [threshold] if np.isclose(as_no, as_yes) else []
+            if np.isclose(as_no, as_yes):
+                balanced.append(threshold)
     return balanced[0] if len(balanced) == 1 else None
 
 
@@ -210,7 +211,9 @@ def validate(
                 parts.append(_output(out).raw)
     mean = total / len(examples.X)
     if parts and np.isfinite(mean):
-        # Targets such as [0.5, 0.5] have a loss, but name no class.
-        with suppress(*() if need_accuracy else [ValueError]):
+        try:
             return mean, share_right(model, *examples, np.concatenate(parts))
+        except ValueError:  # targets such as [0.5, 0.5] have a loss, but name no class
+            if need_accuracy:
+                raise
     return mean, None

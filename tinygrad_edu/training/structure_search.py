@@ -83,7 +83,7 @@ class StructureChoice:
         n = max(trial.start for trial in self.trials)
         rows = []
         for layout, trials in self.by_layout().items():
-            cells = [self._shown(self.score(t)) + " *" * (t is self.best) for t in trials]
+            cells = [self._shown(self.score(t)) + (" *" if t is self.best else "") for t in trials]
             mean = self._shown(float(np.mean([self.score(t) for t in trials])))
             rows.append([layout, f"{trials[0].n_parameters:,}", *(cells + [""] * n)[:n], mean])
         return ["layout", "parameters", *(f"start {i + 1}" for i in range(n)), "mean"], rows

@@ -73,7 +73,9 @@ class Trainer:
 
     def _meet(self, module: nn.Module) -> None:
         """Take charge of a module. A model that is a function shows its modules by running them."""
-        for _, part in [] if id(module) in self.modules else module.named_modules():
+        if id(module) in self.modules:
+            return
+        for _, part in module.named_modules():
             if id(part) not in self.modules:
                 self.modules[id(part)] = part
                 if self._rng and isinstance(part, nn.Dropout) and not part._made_in_forward:

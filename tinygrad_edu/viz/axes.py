@@ -54,13 +54,13 @@ def short_names(things: Iterable[Any], most: int = 20) -> list[str]:
         start = max(shared.rfind(" ") + 1, len(shared) - most // 4)
         rest = name[start:]
         fitting = max(1, (most - 2) * len(rest) // max(text_width(rest), 1))
-        return f"…{rest[:fitting]}{'…' * (len(rest) > fitting)}"
+        return f"…{rest[:fitting]}…" if len(rest) > fitting else f"…{rest}"
 
     names = [str(thing) for thing in things]
     alike: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
         alike.setdefault(cut(name), []).append(name)
-    short = [differing_part(n, alike[cut(n)]) if alike[cut(n)][1:] else cut(n) for n in names]
+    short = [differing_part(n, alike[cut(n)]) if len(alike[cut(n)]) > 1 else cut(n) for n in names]
     if len(set(short)) < len(set(names)):
         return [f"{i}: {cut(name)}" for i, name in enumerate(names)]
     return short

@@ -35,7 +35,7 @@ def draw_check(
         raise ValueError('a plain NumPy function has no graph to draw; use view="steps"')
 
     notes: list[tuple[Value | None, str]] = [
-        (x.node, f"wrong rule for input {x.operand}{': ' * bool(x.slip)}{x.slip}")
+        (x.node, f"wrong rule for input {x.operand}" + (f": {x.slip}" if x.slip else ""))
         for x in report.culprits
     ]
     notes += [
@@ -70,7 +70,7 @@ def _draw_steps(report: GradCheck, size: tuple[float, float] = (6.4, 3.8)) -> Pl
     axes.set_ylim(_EXACT / 3, max(10.0, 3 * axes.get_ylim()[1]))
     axes.set_xlim(curve.steps.min() / 2, curve.steps.max() * 2)
     axes.set(xscale="log", yscale="log", xlabel="step h")
-    axes.set_ylabel(f"{'relative ' * curve.relative}gap to the claimed slope")
+    axes.set_ylabel(f"{'relative gap' if curve.relative else 'gap'} to the claimed slope")
     axes.set_title(plot_text(f"{report.verdict}: {shortened(curve.title, 50)}"), loc="left")
     for x, side, text in [(0, "left", "← rounding error"), (1, "right", "truncation error →")]:
         axes.text(x, -0.13, text, transform=axes.transAxes, ha=side, va="center", color=MUTED)

@@ -100,13 +100,15 @@ class HandCheck:
         report = GradCheck()
         if not np.isfinite(self.y).all():
             return GradCheck(doubts=["the function is nan or inf at this point"])
-        for path in self.given if self.is_repeatable(2) else ():
+        if not self.is_repeatable(2):
+            return GradCheck(doubts=[RANDOM])
+        for path in self.given:
             name = input_name(self.f, path)
             if path in self.gradients:
                 self._check(report, path, name)
             else:
                 report.rows.append(Row(name, "no gradient was given", NOT_CHECKED))
-        if not self.is_repeatable(2 if report.rows and report else 20):
+        if not self.is_repeatable(2 if report else 20):  # look harder before blaming the gradient
             return GradCheck(doubts=[RANDOM])
         if self.y.size > 1 and not self.takes_upstream:
             report.notes.append("The result is an array, so the gradient is that of its sum.")
@@ -143,7 +145,8 @@ class HandCheck:
             ignores_g = self.takes_upstream and not claim.is_linear()
             slip = slips.NO_UPSTREAM if ignores_g else slips.likely_slip(fault)
             culprit = replace(culprit, slip=slip, index=index_of(place, x.shape))
-            report.curve = report.curve if report.culprits else None
+            if not report.culprits:  # the first culprit's curve says more than any before it
+                report.curve = None
             report.culprits.append(slips.with_numbers(culprit, fault))
         elif found.kinks.size:
             place = found.kinks[0].place

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -109,14 +110,17 @@ def calls_to_check(nodes: list[Value], operand: int, in_full: bool) -> list[Call
     others: list[Value] = []
     for node in nodes:
         is_scalar = type(node.raw) is float and not any(map(shape_of, node.saved))
-        (scalars if side_by_side and is_scalar and not node.params else others).append(node)
+        if side_by_side and is_scalar and not node.params:
+            scalars.append(node)
+        else:
+            others.append(node)
 
     if own and not in_full:
         scalars = _spanning(scalars, operand, 2000)
     if others and not (own and in_full):
         size = others[0].size + sum(getattr(x, "size", 1) for x in others[0].saved)
-        most, numbers = (200, 1_000_000) if own else (16, 200_000)
-        others = _spanning(others, operand, min(most, max(1 + 2 * own, numbers // max(size, 1))))
+        fewest, most, numbers = (3, 200, 1_000_000) if own else (1, 16, 200_000)
+        others = _spanning(others, operand, min(most, max(fewest, numbers // max(size, 1))))
     batch: list[Call] = [ScalarCalls(scalars, operand)] if scalars else []
     return batch + [Call([node], operand) for node in others]
 
@@ -126,7 +130,7 @@ def _spanning(nodes: list[Value], operand: int, n: int) -> list[Value]:
     if len(nodes) <= n:
         return nodes
     if (nodes[0].op and nodes[0].op.picks_elements) or n < 3:
-        return nodes[:: -(-len(nodes) // n)]
+        return nodes[:: math.ceil(len(nodes) / n)]
     chosen: set[int] = set()
     for extreme in (np.min, np.max):
         order = np.argsort([extreme(x.saved[operand]) if x.size else 0 for x in nodes])

@@ -207,7 +207,8 @@ def _rules_that_cut_their_graph(each_op: OpCheck) -> Iterator[Culprit]:
             out = apply(call.op, inputs, call.params)
             return chain_rule(out, call.operand, g, out, inputs)
 
-        for found in _check(rule, (), None, 1, None).mismatches[:1]:
+        if mismatches := _check(rule, (), None, 1, None).mismatches:
+            found = mismatches[0]
             assert found.node is not None
             slip = "the rule's value is right, but it cuts its own graph, so its derivative is not"
             at = float(np.asarray(found.node.raw)[found.index])

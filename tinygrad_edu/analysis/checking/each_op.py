@@ -174,7 +174,7 @@ class OpCheck:
         is_dense = node.module is not None and node.module.declaration.kind == "dense"
         if name or not is_dense or len(index) not in (1, 2):
             return (name or "its input") + subscript(index)
-        example = f" for example {index[0]}" if index[1:] else ""
+        example = f" for example {index[0]}" if len(index) > 1 else ""
         return f"unit {index[-1]} of {self.names.of_module(node.module)}{example}"
 
     def add_rows(self) -> None:

@@ -149,14 +149,16 @@ class EndToEnd:
         return set(group) <= self.run.function.integers and not has_slope
 
     def _add_roughness(self, report: GradCheck, group: list[Value], found: Findings) -> None:
-        for slope in found.kinks[:1]:
+        if found.kinks.size:
+            slope = found.kinks[0]
             leaf, name, index = self._locate(group, slope.place)
             slopes = for_the_sum(found.claim, slope)
             kink = kink_at(name + subscript(index), index, found.claim, slopes, len(found.kinks))
             report.kinks.append(replace(kink, node=leaf))
             self._keep_curve(report, group, found.claim, slope.place)
-        for slope in found.unsure[~np.isfinite(found.unsure.claimed)][:1]:
-            name = self._locate(group, slope.place)[1]
+        undefined = found.unsure[~np.isfinite(found.unsure.claimed)]
+        if undefined.size:
+            _, name, _ = self._locate(group, undefined[0].place)
             report.doubt(f"the function is undefined on both sides of {name}")
 
     def _locate(self, group: list[Value], place: int) -> tuple[Value, str, Index]:

@@ -88,11 +88,11 @@ class Kink:
         others = f" (and {self.count - 1:,} more)" if self.count > 1 else ""
         low, high = sorted((self.left, self.right))
         margin = 1e-4 * (high - low)
-        odd = self.claimed < low - margin or self.claimed > high + margin
+        is_outside = self.claimed < low - margin or self.claimed > high + margin
+        remark = ", which is not between them" if is_outside else ""
         return (
             f"{where} has a kink at {self.unit} = {number(self.at)}{others}"
-            f"\n  {self.slopes}; backward takes "
-            f"{number(self.claimed)}{', which is not between them' * odd}"
+            f"\n  {self.slopes}; backward takes {number(self.claimed)}{remark}"
         )
 
 
@@ -154,7 +154,9 @@ class GradCheck:
     def verdict(self) -> Verdict:
         if self.culprits or self.mismatches or self.errors:
             return "fail"
-        return "inconclusive" if self.doubts else "kink" if self.kinks else "pass"
+        if self.doubts:
+            return "inconclusive"
+        return "kink" if self.kinks else "pass"
 
     @property
     def reason(self) -> str:
@@ -181,7 +183,7 @@ class GradCheck:
         paragraphs = []
         for found in (self.culprits or self.mismatches, self.kinks):
             paragraphs += [str(one) for one in found[:_MOST_SHOWN]]
-            if found[_MOST_SHOWN:]:
+            if len(found) > _MOST_SHOWN:
                 paragraphs.append(f"... and {len(found) - _MOST_SHOWN} more")
         return paragraphs + [x for x in self.errors + self.doubts if x != self.reason]
 
@@ -213,7 +215,9 @@ class GradCheck:
 
 
 def result_of(wrong: object, kinks: object, unsure: object = False) -> str:
-    return "WRONG" if wrong else "kink" if kinks else NOT_MEASURED if unsure else "ok"
+    if wrong or kinks:
+        return "WRONG" if wrong else "kink"
+    return NOT_MEASURED if unsure else "ok"
 
 
 def row_of(what: str, found: Findings, fault: Findings | None, has_kink: object) -> Row:

@@ -190,7 +190,8 @@ def _looks_elementwise(claim: Claim, rng: np.random.Generator) -> bool:
     if len(tail) != len(shape) or any(a not in (1, b) for a, b in zip(shape, tail, strict=True)):
         return False
     halves = [(np.arange(n) >> bit) % 2 == 0 for bit in range(min(4, (n - 1).bit_length()))]
-    halves += [rng.random(n) < 0.5] if n > 16 else []
+    if n > 16:
+        halves.append(rng.random(n) < 0.5)
     return all(_moves_alone(claim, half) for half in halves)
 
 

@@ -35,7 +35,8 @@ def with_numbers(culprit: Culprit, found: Findings) -> Culprit:
     at = claim.x.ravel()[wrong.place]
     if found.elementwise and found.has(Status.AGREES):
         details.append(f"wrong at {len(wrong):,} of {claim.x.size:,} inputs")
-        details += [f"from {number(at.min())} to {number(at.max())}"] if len(at) > 1 else []
+        if len(at) > 1:
+            details.append(f"from {number(at.min())} to {number(at.max())}")
     claimed, numeric = float(wrong[0].claimed) / g, float(wrong[0].numeric) / g
     detail = ", ".join(details)
     return replace(culprit, at=float(at[0]), claimed=claimed, numeric=numeric, detail=detail)

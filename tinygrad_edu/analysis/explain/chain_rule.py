@@ -81,7 +81,7 @@ def _explained(found: PathMap, symbols: Symbols, n_shown: int | None) -> Explana
     total = float(np.ravel(record.grads[w])[place]) if w in record.grads else 0.0
     routes = found.largest(n_shown or (_ALL_UP_TO if found.n_paths <= _ALL_UP_TO else _LARGEST))
     routes_shown = [_grouped([s for s in x if not symbols.is_skipped(s.node)]) for x in routes]
-    visible = {group[0].node for groups in routes_shown for group in groups if not group[1:]}
+    visible = {group[0].node for groups in routes_shown for group in groups if len(group) <= 1}
     paths = [_path(found, symbols, groups) for groups in routes_shown]
 
     gradient, rule = symbols.derivative(found.start), delta_rule(found, symbols)
@@ -119,7 +119,7 @@ def _path(found: PathMap, symbols: Symbols, groups: list[list[Step]]) -> Path:
     for steps in groups:
         first = steps[0]
         name = partial(symbols.name(first.target), symbols.name(steps[-1].source))
-        if steps[1:]:
+        if len(steps) > 1:
             factors.append(Factor(name, words(f"[{len(steps):,} factors]"), _along(found, steps)))
         else:
             factors += _hook(found, first.target)
@@ -145,11 +145,11 @@ def _definitions(symbols: Symbols, on_paths: set[Value]) -> list[Equation]:
             equation.append(symbol(name))
         if not node.shape:
             equation.append(literal(record.data(node)))
-        elif not equation[1:] and name is None:
+        elif len(equation) <= 1 and name is None:
             origin = "computed" if node.inputs else "given"
             size = words(f"{shape_text(node.shape)} {origin} numbers")
             equation.append(array(record.data(node)) if node.size <= 6 else size)
-        if equation[1:]:
+        if len(equation) > 1:
             equations[equation[0]] = equation
     deltas = [
         [symbol(x), partial(symbols.of(record.root), symbols.of(z))]

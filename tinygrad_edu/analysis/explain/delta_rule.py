@@ -67,11 +67,11 @@ def delta_rule(paths: PathMap, symbols: Symbols) -> list[Equation]:
 
     def onward(element: Element) -> list[Route]:
         routes = routes_from(element, paths.onward, symbols, past)
-        return sorted(routes, key=lambda x: -abs(term(x))) if routes[_MOST_TERMS:] else routes
+        return sorted(routes, key=lambda x: -abs(term(x))) if len(routes) > _MOST_TERMS else routes
 
     def summed(element: Element, routes: list[Route], gradient_first: bool) -> Equation:
         """The gradient at `element` in symbols and in numbers. Of many terms, the largest."""
-        shown = routes[: _MOST_TERMS - 1] if routes[_MOST_TERMS:] else routes
+        shown = routes[: _MOST_TERMS - 1] if len(routes) > _MOST_TERMS else routes
         sides = [
             [along_route(x, writer, gradient_first) for x in shown] for writer in (symbols, numbers)
         ]
@@ -98,9 +98,10 @@ def delta_rule(paths: PathMap, symbols: Symbols) -> list[Equation]:
         steps += routes[0]
         element = steps[-1].target
     factors = [[x, literal(s.slope)] for s in steps if (x := symbols.slope(s)).constant != 1]
-    factors += [summed(element, routes, False)] if routes else []
+    if routes:
+        factors.append(summed(element, routes, False))
     if not factors or not (routes or element[0] is record.root):
         return [weight]
     in_symbols, in_numbers = map(multiplied, zip(*factors, strict=True))
-    worked = [in_numbers] if factors[1:] or routes else []
+    worked = [in_numbers] if len(factors) > 1 or routes else []
     return [weight, [symbols.gradient(unit), in_symbols, *worked, literal(gradient(unit))]]

@@ -49,7 +49,8 @@ class PathMap:
         if not places:
             return
         steps, all_found = steps_into(node, places, self.record.grads[node])
-        self.cut_short.update(() if all_found else node.inputs)
+        if not all_found:
+            self.cut_short.update(node.inputs)
         here: dict[int, _Arrivals] = defaultdict(_Arrivals)
         for step in steps:
             before, arrivals = self._arrivals[step.source[0]][step.j], here[step.k]
@@ -60,7 +61,8 @@ class PathMap:
         if len(here) > 1:  # put the elements that matter most first, in case not all are followed
             g = np.ravel(self.record.grads[node])
             order = sorted(here, key=lambda k: -here[k].best - _log_size(g[k]))
-            self.cut_short.update([node] if order[MOST_LINKS:] else ())
+            if len(order) > MOST_LINKS:
+                self.cut_short.add(node)
             here = {k: here[k] for k in order[:MOST_LINKS]}
         if here:
             self._arrivals[node] = here

@@ -58,11 +58,11 @@ class Explanation:
         if not self.n_paths and self.is_complete:
             return "no path"
         counted = f"{'' if self.is_complete else 'over '}{_count(self.n_paths)}"
-        return f"{counted} path{'s' * (counted != '1')}"
+        return "1 path" if counted == "1" else f"{counted} paths"
 
     def _shown(self) -> str:
         found = "" if self.is_complete else " found"
-        how_many = f"{len(self.paths)} " if self.paths[1:] else ""
+        how_many = f"{len(self.paths)} " if len(self.paths) > 1 else ""
         return f"The {how_many}largest{found}" if self._has_more else ""
 
     def _sum(self) -> Equation:
@@ -73,7 +73,7 @@ class Explanation:
             rest = literal(self.remainder).within(Binding.PRODUCT)
             latex = rf"\underbrace{{{rest.latex}}}_{{\text{{{what}}}}}"
             terms.append(Formula(f"{rest.text} [{what}]", latex))
-        return [self.gradient, *([added(terms)] if terms[1:] else []), literal(self.total)]
+        return [self.gradient, *([added(terms)] if len(terms) > 1 else []), literal(self.total)]
 
     def __repr__(self) -> str:
         w, loss = self.ends

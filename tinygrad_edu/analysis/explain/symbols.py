@@ -177,10 +177,12 @@ class Symbols:
             a, b, *bias = node.inputs
             in_a, in_b, targets = np.broadcast_arrays(*links.product_terms(node))
             pairs = zip(in_a[targets == k].tolist(), in_b[targets == k].tolist(), strict=True)
-            order = -1 if b.requires_grad and not (a.requires_grad and a.op is None) else 1
-            products = [multiplied([term((a, i)), term((b, j))][::order]) for i, j in pairs]
+            factors = [[term((a, i)), term((b, j))] for i, j in pairs]
+            if b.requires_grad and not (a.requires_grad and a.op is None):
+                factors = [pair[::-1] for pair in factors]  # a textbook writes the weight first
+            products = map(multiplied, factors)
             return added([*products, *(term(_broadcast_from(x, element)) for x in bias)])
-        if node.op is None or not links.is_reduction(node, 0) or node.inputs[1:]:
+        if node.op is None or not links.is_reduction(node, 0) or len(node.inputs) > 1:
             return None
         places = np.flatnonzero(links.reduced_into(node, 0) == k).tolist()
         if not places or (self.abridged and len(places) > _LONGEST_SUM):

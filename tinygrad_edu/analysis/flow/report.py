@@ -176,7 +176,8 @@ def _cells(*numbers: float | None) -> list[str]:
 
 def _row(x: LayerFlow) -> list[str]:
     words = [] if x.kind in ("dense", "lookup", "code") else [x.kind]
-    words += [] if words and x.activation == "identity" else [x.activation]
+    if not words or x.activation != "identity":
+        words.append(x.activation)
     return [
         x.name,
         f"{x.units} {', '.join(words)}",

@@ -93,8 +93,10 @@ def _recurrent_products(
 
 
 def _products(block: Block, structure: Structure) -> Iterator[tuple[Value, int]]:
+    if block.kind == "lookup":
+        return
     weights = weights_in(block, structure)
-    for node in block.nodes if block.kind != "lookup" else ():
+    for node in block.nodes:
         if node in structure.finder.products or role(node) == "matrix product":
             yield from ((node, 1 - i) for i in (0, 1) if node.inputs[i] in weights)
 
@@ -118,11 +120,11 @@ def skips(structure: Structure, stages: list[Stage], record: BackwardPass) -> It
         x, total = block.skip, block.nodes[-1]
         if x is None or x not in record.grads or total not in record.grads or block in in_loops:
             continue
-        i = int(total.inputs[0] is x)  # where f(x) is
+        i = 1 if total.inputs[0] is x else 0  # where f(x) is
         nodes = nodes_of(total.inputs[i], since=x.serial)
         inside = depending_on([x], nodes)
         branch, g = [node for node in nodes if node in inside], record.grads[total]
-        back = dict(walk(branch, contribution(total, i, g), inside)) if branch[1:] else {}
+        back = dict(walk(branch, contribution(total, i, g), inside)) if len(branch) > 1 else {}
         blocks = (structure.block_of[node] for node in branch[1:])
         around = dict.fromkeys(names[each] for each in blocks if each in names)
         yield SkipFlow(tuple(around), length(g), length(back.get(x, 0.0)))

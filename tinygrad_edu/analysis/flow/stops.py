@@ -118,7 +118,8 @@ def where_it_is_cut(record: BackwardPass, cut_off: Collection[Value], named: str
             cause += f" The only route leads through {_named(node)}, which has no gradient."
             return Finding("disconnected", (), cause, "Use a smooth function there to train.")
     cuts = [node for node in record.nodes if role(node) == "cut"]
-    cause += f" The graph is cut by {_named(cuts[-1])}." if cuts else ""
+    if cuts:
+        cause += f" The graph is cut by {_named(cuts[-1])}."
     return Finding(
         "disconnected",
         (),

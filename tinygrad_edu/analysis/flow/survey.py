@@ -72,7 +72,7 @@ def _each_layer_once(measured: list[Measured], record: BackwardPass) -> list[Mea
             like = x.layer.parameters[0], x.row.activation, x.row.units, len(x.layer.units)
             uses.setdefault(x if x.row.time_step is None else like, []).append(x)
     return [
-        Measured(_joined([x.layer for x in steps]), record) if steps[1:] else steps[0]
+        Measured(_joined([x.layer for x in steps]), record) if len(steps) > 1 else steps[0]
         for steps in uses.values()
     ]
 

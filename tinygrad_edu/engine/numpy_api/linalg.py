@@ -146,7 +146,8 @@ def norm(x: Data, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
     if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
         summed, compared = axes if abs(ord) == 1 else axes[::-1]
         sums = sum(abs(x), summed, keepdims=True)
-        result = (amax_or_zero if ord > 0 else amin)(sums, compared, keepdims=True)
+        extreme = amax_or_zero if ord > 0 else amin
+        result = extreme(sums, compared, keepdims=True)
         return result if keepdims else shapes.squeeze(result, axes)
     if len(axes) != 1 or isinstance(ord, str):
         raise TypeError(
@@ -154,7 +155,8 @@ def norm(x: Data, ord: Any = None, axis: Axis = None, keepdims: bool = False) ->
             "A matrix can take 'fro', 1, -1, inf or -inf"
         )
     if abs(ord) == math.inf:
-        return (amax_or_zero if ord > 0 else amin)(abs(x), axis, keepdims=keepdims)
+        extreme = amax_or_zero if ord > 0 else amin
+        return extreme(abs(x), axis, keepdims=keepdims)
     if ord == 0:
         return sum(abs(ops.sign(x)), axis, keepdims=keepdims)
     if ord == 1:

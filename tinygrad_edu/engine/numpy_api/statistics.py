@@ -128,7 +128,9 @@ def sort(a: Data, axis: int | None = -1) -> Data:
 
 def amax_or_zero(a: Data, axis: Axis, keepdims: bool) -> Data:
     """`max`, but 0 where there is nothing to choose from."""
-    return (amax if count(a, axis) else sum)(a, axis, keepdims=keepdims)
+    if count(a, axis) == 0:
+        return sum(a, axis, keepdims=keepdims)
+    return amax(a, axis, keepdims=keepdims)
 
 
 def logsumexp(a: Data, axis: Axis = None, keepdims: bool = False) -> Data:

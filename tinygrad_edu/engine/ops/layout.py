@@ -165,7 +165,9 @@ def key_text(key: tuple[Any, ...], arrays: Any) -> str:
         if isinstance(part, slice):
             ends = [part.start, part.stop, part.step][: 2 if part.step is None else 3]
             return ":".join("" if end is None else str(end) for end in ends)
-        return next(names) if part is Slot.ARRAY else "..." if part is ... else str(part)
+        if part is Slot.ARRAY:
+            return str(next(names))
+        return "..." if part is ... else str(part)
 
     return ", ".join(map(one, key)) or "()"
 

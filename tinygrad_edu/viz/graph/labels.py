@@ -81,7 +81,8 @@ def is_small(x: Data) -> bool:
 
 def title(scene: Scene, box: Box) -> str:
     if box.part:
-        return "rest of " * box.part.is_rest + shortened(printable(box.part.name), 48)
+        name = shortened(printable(box.part.name), 48)
+        return f"rest of {name}" if box.part.is_rest else name
     if box.folded:
         thing = box.kind if box.kind != "parameter" or not box.last.shape else "parameter tensor"
         return counted(len(box.nodes), thing)
@@ -96,7 +97,7 @@ def contents(scene: Scene, box: Box) -> list[str]:
         return [" … ".join(shortened(end, 24) for end in ends if end)] if all(ends) else []
     tally = Counter(node.op.name for node in box.nodes if node.inputs and node.op).most_common()
     common = [f"{n:,} {shortened(name, 20)}" for name, n in tally[:3]]
-    rest = [f"{sum(n for _, n in tally[3:]):,} more"] if tally[3:] else []
+    rest = [f"{sum(n for _, n in tally[3:]):,} more"] if len(tally) > 3 else []
     return [*([shortened(box.part.span)] if box.part.span else []), ", ".join(common + rest)]
 
 
@@ -105,7 +106,7 @@ def value_text(scene: Scene, box: Box) -> str:
     trouble, x = not_finite_text(numbers), numbers[0]
     if box.folded and not box.part:
         return trouble.lstrip(", ")
-    if results[1:]:
+    if len(results) > 1:
         return counted(len(results), "result") + trouble
     if np.ndim(x):
         text = f"shape {shape_text(x.shape)}{trouble}"
@@ -175,14 +176,16 @@ def box_label(scene: Scene, box: Box) -> list[Label]:
 
     is_blank = not scene.blank_gradients.isdisjoint(scene.results(box))
     if is_blank and takes_gradient(scene, box):
-        is_one_number = not node.shape and not scene.results(box)[1:]
+        is_one_number = not node.shape and len(scene.results(box)) <= 1
         text = "grad" if in_full else f"{'grad' if is_one_number else '|grad|'} {BLANK}"
         lines.append(line(text, GRADIENT, size))
-        lines += [grid(node.raw, GRADIENT, blank=True)] if in_full else []
+        if in_full:
+            lines.append(grid(node.raw, GRADIENT, blank=True))
     elif gradients:
         text = gradient_text(gradients, scene.digits) + ("" if scene.adds_up(box) else " *")
         lines.append(line(text, GRADIENT if is_finite(joint_length(gradients)) else ALARM, size))
-        lines += [grid(gradients[0], GRADIENT, scene.digits)] if in_full else []
+        if in_full:
+            lines.append(grid(gradients[0], GRADIENT, scene.digits))
     elif takes_gradient(scene, box):
         lines.append(small("grad not computed"))
     return lines

@@ -25,7 +25,8 @@ def legend(scene: Scene, scale: LogScale, back: str) -> Label:
     sizes = [size for arrow in scene.arrows if (size := arrow.size) is not None]
     if sizes:
         key.append(small("     size of gradient:"))
-        key += [_sample(scale, size) for size in [0.0] * (0 in sizes) + scale.ticks()]
+        ticks = [0.0, *scale.ticks()] if 0 in sizes else scale.ticks()
+        key += [_sample(scale, size) for size in ticks]
     notes = [small(x) for note in _notes(scene, back) for x in textwrap.wrap(note, 110)]
     # Blank cells at the ends take up the slack, and keep the key together.
     return stacked([table([[small(" "), *key, small(" ")]], 5), *notes], 2)
@@ -53,7 +54,7 @@ def _notes(scene: Scene, back: str) -> list[str]:
         flows = "grad × local, which flows back to it" if notes else "the gradient that flows back"
         notes = ["      ".join([*notes, f"{back} {flows}"])]
     gradients = [gradients_of(scene, box) for box in scene.boxes]
-    if any(found[1:] or (found and getattr(found[0], "shape", ())) for found in gradients):
+    if any(len(found) > 1 or (found and getattr(found[0], "shape", ())) for found in gradients):
         notes.append("|grad|: the length (Euclidean norm) of a gradient with many numbers")
     if scene.root.requires_grad and scene.root not in {*scene.grads, *scene.blank_gradients}:
         notes.append("Call .backward() on the result to compute the gradients.")

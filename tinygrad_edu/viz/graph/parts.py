@@ -43,7 +43,7 @@ class Part:
     def span(self) -> str:
         """The modules that a run goes from and to."""
         modules = [piece.module for piece in self.run if piece.module]
-        return f"{modules[0]} … {modules[-1]}" if modules[1:] else "".join(modules)
+        return f"{modules[0]} … {modules[-1]}" if len(modules) > 1 else "".join(modules)
 
     @property
     def is_long(self) -> bool:
@@ -52,11 +52,9 @@ class Part:
 
     def rest(self, inner: list[Part]) -> Part:
         """Some of the parts inside this one, as one box under this one's name."""
-        pieces = [
-            piece
-            for part in inner
-            for piece in part.run or [Piece(part.ops, self.depth, part.name * part.is_module)]
-        ]
+        pieces: list[Piece] = []
+        for part in inner:
+            pieces += part.run or [Piece(part.ops, self.depth, part.name if part.is_module else "")]
         return replace(self, ops=_in_order(pieces), is_module=False, is_rest=True, run=pieces)
 
     @property
@@ -78,12 +76,12 @@ class Part:
         return [self._part(pieces[start:stop], numbers) for start, stop in pairwise(cuts)]
 
     def _part(self, pieces: list[Piece], numbers: Iterator[int]) -> Part:
-        first, run = pieces[0], pieces if pieces[1:] else []
+        first, run = pieces[0], pieces if len(pieces) > 1 else []
         if first.module and not run:
             return Part(first.module, first.ops, self.structure, self.most, first.depth, True)
         members = _in_order(pieces)
         stem = f"{self.name} part " if self.is_module or not self.name else f"{self.name}."
-        name = f"{stem.lstrip()}{next(numbers)}" if members[1:] else ""
+        name = f"{stem.lstrip()}{next(numbers)}" if len(members) > 1 else ""
         return Part(name, members, self.structure, self.most, self.depth, run=run)
 
     def _pieces(self) -> list[Piece]:
@@ -94,7 +92,7 @@ class Part:
             ways = (self.structure.block_of, _stretches(self.ops), _results(self.ops))
             for key in (attrgetter("call"), *(way.get for way in ways)):
                 groups = _grouped(self.ops, key)
-                if groups[1:]:
+                if len(groups) > 1:
                     return [Piece(group, self.depth) for group in groups]
         return [Piece([op], self.depth) for op in self.ops]
 

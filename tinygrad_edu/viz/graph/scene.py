@@ -148,7 +148,9 @@ class Scene:
         """The op call that made `node`, or just the op if that is long or names what is folded."""
         assert node.op is not None
         terms = [self.term(x, node) for x in node.inputs]
-        text = forward_formula(node, [*terms[:3], DOTS, terms[-1]] if terms[6:] else terms).text
+        text = forward_formula(
+            node, [*terms[:3], DOTS, terms[-1]] if len(terms) > 6 else terms
+        ).text
         is_on_show = not any(self.results(self.box_of[node.inputs[i]])[1:] for i in (0, -1))
         fits = len(text) <= most and is_on_show
         return printable(text if fits else shortened(node.op.name, most))
@@ -212,7 +214,9 @@ def _local(node: Value, i: int) -> Data | None:
 
 
 def _targets(open: Target | Iterable[Target] | None) -> list[Target]:
-    targets = list(open) if isinstance(open, list | tuple | set) else [] if open is None else [open]
+    if open is None:
+        return []
+    targets = list(open) if isinstance(open, list | tuple | set) else [open]
     for target in targets:
         if not isinstance(target, str | Module | Value):
             raise TypeError(

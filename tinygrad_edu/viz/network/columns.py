@@ -48,7 +48,7 @@ def is_mlp(passes: Run) -> bool:
         # A filter is used at many places: it has several products, or more rows than examples.
         if len(layer.inputs) != len(layers[-1].inputs):
             return False
-        if any(site.products[1:] and site.weights[0].shape for site in layer.sites):
+        if any(len(site.products) > 1 and site.weights[0].shape for site in layer.sites):
             return False
     return all(
         before.depth < layer.depth
@@ -71,7 +71,7 @@ def _column(passes: Run, layer: DenseLayer) -> Column:
     outputs = layer.table(lambda site: site.out.raw)
     weights = [w for calls in layer.units for w in calls[0].weights]
     shapes = " + ".join(shape_text(w.shape) for w in weights if w.shape)
-    if weights[2:] or not all(w.shape for w in weights):
+    if len(weights) > 2 or not all(w.shape for w in weights):
         shapes = f"{sum(w.size for w in weights):,}"
     column = Column(layer.name, outputs.shape[1], layer.activation, f"{shapes} weights")
     behind_weights = {node for w in weights for node in nodes_of(w)}
@@ -113,6 +113,6 @@ def _gradient(passes: Run, w: Value) -> Array | None:
     if w.op is None:
         g = passes.gradient(w)
         return None if g is None else np.asarray(g)
-    if w.op.kind != "layout" or (g := _gradient(passes, w.inputs[0])) is None or w.inputs[1:]:
+    if w.op.kind != "layout" or (g := _gradient(passes, w.inputs[0])) is None or len(w.inputs) > 1:
         return None
     return np.asarray(w.op(g, **w.params))

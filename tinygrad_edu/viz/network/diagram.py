@@ -141,7 +141,8 @@ class BlockDiagram:
         lines = [small(shortened(box.name, 20))] if box.name not in ("", box.title) else []
         lines.append(line(shortened(box.title, 20), INK, 12, bold=box.kind != "port"))
         lines += [small(shortened(x, 22), INK) for x in box.details]
-        lines += [small(box.shape, style.INPUT_LINE)] if box.shape else []
+        if box.shape:
+            lines.append(small(box.shape, style.INPUT_LINE))
         size = self.passes.gradient_size(box.parameters)
         if size is not None and box.kind not in ("step", "gap", "output"):
             lines.append(self.canvas.gradient("|∇| ", size, 11, digits=2))
@@ -156,7 +157,7 @@ class BlockDiagram:
         is_bare = box.kind in ("port", "gap")
         self.canvas.node(
             label, at, size, shape="ellipse" if box.kind == "sum" else "box",
-            style="filled,rounded" + ",dashed" * (box.kind == "code"), margin="0",
+            style="filled,rounded,dashed" if box.kind == "code" else "filled,rounded", margin="0",
             fillcolor=style.PAPER if is_bare else _FILLS.get(box.kind, style.OP),
             color=style.PAPER if is_bare else INK, penwidth="2" if box.kind == "repeat" else "1",
         )  # fmt: skip

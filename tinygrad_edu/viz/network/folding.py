@@ -62,7 +62,7 @@ class Folder:
         calls: dict[Hashable, list[Block]] = defaultdict(list)
         for block in self.structure.blocks:
             is_inner = block.module is not None and block.module is not self.structure.model
-            if is_inner and not block.module.named_modules()[1:]:
+            if is_inner and len(block.module.named_modules()) <= 1:
                 calls[block.nodes[0].call].append(block)
         simple = [x for x in calls.values() if sum(bool(block.parameters) for block in x) <= 1]
         given = set(blocks)  # a loop may have taken some of a call's blocks
@@ -72,7 +72,7 @@ class Folder:
         steps = [Box("step", f"t = {t}", blocks) for t, blocks in enumerate(loop.steps, 1)]
         typical = steps[min(1, len(steps) - 1)]  # the first step has no step before it
         inside = self._join_copies(self._boxes(typical.blocks))
-        typical.parts = inside if inside[1:] else []
+        typical.parts = inside if len(inside) > 1 else []
         box = Box("recurrent", "loop", loop.blocks, shape=self._leaving(loop.blocks))
         box.name, box.parts = self._path(box.parameters), _ends(steps, _MOST_STEPS)
         box.details = [counted(len(steps), "step"), *weights_lines(box.parameters)]

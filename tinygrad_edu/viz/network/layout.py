@@ -68,9 +68,10 @@ def place_columns(
         if places:
             blocks = (not place.radius) + (not places[-1].radius)
             tight = 210 if numbered[i] else 135 + 30 * blocks
-            loose = 280 if numbered[i] else 210 + 15 * blocks if roomy else tight
-            gap = max(tight, loose / text_scale)
-            gap = 200 if numbered[i] and column.units * columns[i - 1].units == 1 else gap
+            loose = 280 if numbered[i] else 210 + 15 * blocks
+            gap = max(tight, (loose if roomy else tight) / text_scale)
+            if numbered[i] and column.units == columns[i - 1].units == 1:
+                gap = 200
             tallest = max(place.height, places[-1].height) if roomy and wired[i] else 0
             place.x = places[-1].x + max(gap, min(tallest / 2, 380))
         places.append(place)

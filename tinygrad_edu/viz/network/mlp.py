@@ -46,7 +46,8 @@ class MlpPicture:
         for column, place in zip(self.columns, self.places, strict=True):
             if place.wired and column.weights is not None:
                 weights += column.weights.flat
-                sizes += [] if column.weight_grads is None else column.weight_grads.flat
+                if column.weight_grads is not None:
+                    sizes += column.weight_grads.flat
             else:
                 sizes.append(column.grad_size or 0)
         self.heaviest = max((abs(w) for w in weights if math.isfinite(w)), default=0) or 1
@@ -55,10 +56,15 @@ class MlpPicture:
     def draw(self, title: str | None, features: Names, outputs: Names) -> Diagram:
         top = max(place.height for place in self.places) / 2
         for i, place in enumerate(self.places):
-            (self._circles if place.radius else self._block)(i)
+            if place.radius:
+                self._circles(i)
+            else:
+                self._block(i)
             self._heading(self.columns[i], place, top)
-            if i:
-                (self._edges if place.wired else self._bundle)(i)
+            if place.wired:
+                self._edges(i)
+            elif i > 0:
+                self._bundle(i)
         notes = self._names("features", features, 0) + self._names("outputs", outputs, -1)
         middle = self.places[-1].x / 2
         return self.canvas.finished(title, self._key(notes), (middle, top + 44), -top)
@@ -70,7 +76,7 @@ class MlpPicture:
             raise ValueError(f"{what} has {len(names)} names, but the network has {column.units}")
         if names is None or not place.radius:
             return names_note(what.capitalize(), names)
-        towards, past_notes = (1, 84 * place.notes_beside) if i else (-1, 0)
+        towards, past_notes = 1 if i else -1, 84 if i and place.notes_beside else 0
         for name, y in zip(names, place.ys, strict=True):
             label = name_label(name, "left" if i else "right")
             x = place.side(towards) + towards * (8 + past_notes + label.width / 2)
@@ -124,7 +130,7 @@ class MlpPicture:
             if self.examples == 1 and column.outputs is not None:
                 x, written = column.outputs[0, k], self.canvas.computed if i else self.canvas.given
                 text = written(x, 3) if len(written(x, 3)) <= 6 else written(x, 2)
-                label = line(text, _colour(x), size - (len(text) > 6))
+                label = line(text, _colour(x), size - 1 if len(text) > 6 else size)
             elif column.dead is not None and column.dead[k]:
                 label, fill, outline = line("dead", ALARM, size), style.ALARM_FILL, ALARM
             self.canvas.node(
@@ -197,15 +203,18 @@ class MlpPicture:
                 colour = style.NEGATIVE if w < 0 else style.POSITIVE if w > 0 else FAINT
                 width = 0.6 + 3.4 * (abs(w) / self.heaviest if math.isfinite(w) else 1)
             tooltip = f"weight {canvas.given(w, 4)}"
-            tooltip += "" if g is None else f", gradient {canvas.slope(g, 4)}"
+            if g is not None:
+                tooltip += f", gradient {canvas.slope(g, 4)}"
             canvas.dot.edge(
                 f"u{i - 1}_{j}", f"u{i}_{k}", color=colour, penwidth=f"{width * thin:.2f}",
                 style="dashed" if w < 0 and not self.by_gradient else "solid", tooltip=tooltip,
             )  # fmt: skip
             if right.numbered:
                 lines = [line(canvas.given(w), _colour(w), 13)]
-                lines += [] if g is None else [canvas.gradient("∇ ", g, 11)]
-                x, y = np.array([[left.x, right.x], [left.ys[j], right.ys[k]]]) @ [1 - along, along]
+                if g is not None:
+                    lines.append(canvas.gradient("∇ ", g, 11))
+                x = (1 - along) * left.x + along * right.x
+                y = (1 - along) * left.ys[j] + along * right.ys[k]
                 self._tag(stacked(lines, 0), (x, y), colour)
 
     def _bundle(self, i: int) -> None:
@@ -222,6 +231,7 @@ class MlpPicture:
         for start, end in product(*ends):
             self.canvas.dot.edge(start, end, color=colour, penwidth="0.6")
         lines = [line(x, size=12) for x in column.shapes.rsplit(" ", 1) if x]
-        lines += [] if size is None else [self.canvas.gradient("|∇| ", size, digits=2)]
+        if size is not None:
+            lines.append(self.canvas.gradient("|∇| ", size, digits=2))
         if lines:
             self._tag(stacked(lines), ((left.side(1) + right.side(-1)) / 2, 0), colour)

@@ -71,8 +71,8 @@ def wrapped(columns: list[list[Box]], links: list[Link], widths: list[float]) ->
     def cost(cut: int) -> float:
         left = {box for column in columns[:cut] for box in column}
         crossing = {x.source for x in links if x.source in left and x.user not in left}
-        too_wide = ends[cut - 1] > _WIDEST
-        return len(crossing) + 4 * abs(ends[cut - 1] - ends[-1] / n_rows) / _WIDEST + 9 * too_wide
+        unevenness = abs(ends[cut - 1] - ends[-1] / n_rows) / _WIDEST
+        return len(crossing) + 4 * unevenness + (9 if ends[cut - 1] > _WIDEST else 0)
 
     cut = min(range(2, len(columns) - 1), key=cost)
     first = [box for column in columns[:cut] for box in column]
@@ -112,9 +112,9 @@ class Row:
             from_above = [(x1, y), (x1, y1 + self.sizes[link.user][1] / 2)]
             way_in = from_above if is_on_top else [(join, y), (join, y1), (end, y1)]
             return [(start, y0), (fork, y0), (fork, y), *way_in], ((start + x1) / 2, y + 11)
-        if self.column_of[link.source][1:] and not self.column_of[link.user][1:]:
+        if len(self.column_of[link.source]) > 1 and len(self.column_of[link.user]) <= 1:
             return [(start, y0), (join, y0), (join, y1), (end, y1)], (middle - 5, y0 + 11)
-        if self.column_of[link.user][1:] and not self.column_of[link.source][1:]:
+        if len(self.column_of[link.user]) > 1 and len(self.column_of[link.source]) <= 1:
             return [(start, y0), (fork, y0), (fork, y1), (end, y1)], (middle + 3, y1 + 11)
         along = 0.5 if abs(y1 - y0) < 1 else 0.72  # past the point where two arrows cross
         spot = start + along * (end - start), y0 + along * (y1 - y0) + 11

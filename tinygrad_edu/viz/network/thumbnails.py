@@ -23,8 +23,8 @@ def thumbnail(box: Box, passes: Run) -> tuple[Label, str] | None:
             images = np.asarray(saved_numbers(block.nodes)[weights])[:3, 0]
     elif box.kind == "attention" and passes.has_example:
         note = "Attention shows its first head on the first example: a row for each query."
-        for weights in [x for block in box.blocks for x in block.attention_weights][:1]:
-            images, side = weights.raw.reshape(-1, *weights.shape[-2:])[:1], 60
+        if found := [x for block in box.blocks for x in block.attention_weights]:
+            images, side = found[0].raw.reshape(-1, *found[0].shape[-2:])[:1], 60
     fits = images.size and 1 < max(images.shape[1:]) <= _MOST_CELLS
     if not fits or not np.isfinite(images).all():
         return None

@@ -97,6 +97,7 @@ def _label(scene: Scene, box: Box, room: str) -> labels.Label:
     if text := labels.value_text(scene, box):
         lines.append(labels.line(text))
     if gradients := labels.gradients_of(scene, box):
-        room *= len(scene.arrows_from[box]) > 1  # for the sums on the way, which may be longer
+        if len(scene.arrows_from[box]) <= 1:  # only a sum on the way may be longer than the last
+            room = ""
         lines.append(labels.line(labels.gradient_text(gradients) + room, style.GRADIENT))
     return labels.stacked(lines)

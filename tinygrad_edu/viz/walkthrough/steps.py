@@ -55,10 +55,10 @@ class Story:
 
     def _name(self, box: Box) -> str:
         results = self.scene.results(box)
-        return labels.title(self.scene, box) if results[1:] else self.scene.name(results[0])
+        return labels.title(self.scene, box) if len(results) > 1 else self.scene.name(results[0])
 
     def _gradient_name(self, box: Box) -> str:
-        name = f"({self._name(box)})" if self.scene.results(box)[1:] else self._name(box)
+        name = f"({self._name(box)})" if len(self.scene.results(box)) > 1 else self._name(box)
         return f"∂{self.top}/∂{name}"
 
     def _box(self, box: Box) -> Json:
@@ -93,7 +93,7 @@ class Story:
             more = question(scene.name(node), node, [*node.saved], dict(enumerate(names)), None)
         cards = [self._card(name, parts) for name, parts in given[:_MOST_CARDS]]
         result = self._card(self._name(box), labels.numbers_of(scene, box), asked=True)
-        row = [*cards, *["…"] * (len(given) > _MOST_CARDS), "→", result]
+        row = [*cards, "…", "→", result] if len(given) > _MOST_CARDS else [*cards, "→", result]
         return self._step("forward", title, box, arrows, rows=[row], **more)
 
     def _backward(self) -> Iterator[Json]:
@@ -138,7 +138,7 @@ class Story:
             rows.append([total])
             note = f"The paths into {self._name(source)} end at different nodes inside it."
         else:
-            if arrived[1:]:
+            if len(arrived) > 1:
                 earlier = self._card("sum so far", _total(arrived[:-1]), gradient=True)
                 rows.append([earlier, "+", contribution, "=", total])
             note = f"Path {len(arrived)} of {uses} to {self._name(source)}: contributions add."
