@@ -298,7 +298,21 @@ def saved_after_a_call(model):
     model.state_dict()
 
 
-@pytest.mark.parametrize("use", [by_hand, without_optimizer, by_jit, by_fit, saved_after_a_call])
+def by_pure_jit(model, steps=3):
+    step = tg.jit(lambda X, y: nn.mse(model(X), y), nn.SGD(model), pure=True)
+    for _ in range(steps):
+        step(X, y)
+
+
+def saved_after_a_pure_step(model):
+    by_pure_jit(model, steps=1)
+    model.state_dict()
+
+
+TRAINING = [by_hand, without_optimizer, by_jit, by_pure_jit, by_fit]
+
+
+@pytest.mark.parametrize("use", [*TRAINING, saved_after_a_call, saved_after_a_pure_step])
 @pytest.mark.parametrize(
     "where", ["class attribute", "closure", "method", "slots", "set", "namespace"]
 )
@@ -317,6 +331,9 @@ def test_a_weight_from_outside_may_be_an_argument_or_frozen_or_trained():
     assert list(model.state_dict()) == ["w"]
 
     model = holding(lambda self, x: x * shared @ self.w, w=ones(3))
+    optimizer = nn.SGD([*model.parameters(), shared])
+    step = tg.jit(lambda X, y: nn.mse(model(X), y), optimizer, pure=True)
+    assert step(X, y) > step(X, y)
     by_hand(model, nn.SGD([*model.parameters(), shared]))
     assert np.all(shared.data != 1)
     with pytest.raises(ValueError, match="not among its parameters"):

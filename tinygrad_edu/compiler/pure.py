@@ -62,6 +62,8 @@ class PureStep(CompiledStep):
             self._traced.setdefault(tuple(key), []).append(traced)
             self.n_traces += 1
 
+        for model in traced.with_strays:  # as its forward pass would, if that ran
+            model._strays.check_training(model)
         numbers += [op.run_forward(blanks, params) for op, blanks, params in traced.draws]
         numbers += [x.raw for x in traced.leaves]
         while (loss := traced.program.run(traced.nodes, numbers, traced.assigned)) is None:
@@ -102,6 +104,7 @@ class _Traced:
         self.leaves = [*dict.fromkeys([*outside, *step.optimizer.parameters])]
         self.arrays = [x for x in self.leaves if x.shape]
         self.modules = [*{id(module): module for module in run.modules}.values()]
+        self.with_strays = [module for module in self.modules if module._strays]
         self.settings_then = self.settings()
         self.draws = [(x.op, x.saved, x.params) for x in run.noise if x.op is not None]
         self.assigned = [*run.assigned]

@@ -64,6 +64,9 @@ class Strays:
         self._strays = {x: snapshot(x.raw) for x in strays}
         self._own = {p: snapshot(p.raw) for p in model.parameters()} if strays else {}
 
+    def __len__(self) -> int:
+        return len(self._strays)
+
     def check_training(self, model: Module) -> None:
         """Refuse one that gets a gradient, and stays as it was while the model's weights move."""
         for x, before in self._strays.items():

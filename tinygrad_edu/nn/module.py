@@ -114,7 +114,8 @@ class Module:
             site = frame.f_code, frame.f_lasti
         call = ModuleCall(self, mode.call)  # every node made from here on remembers it
         inner = Mode(mode.recording, call, site, None, mode.on_read, mode.defer, mode.on_call)
-        is_from_user = mode.call is None and mode.on_call is None  # not from a module or a tool
+        is_from_tool = mode.on_call is not None and mode.defer is None  # `jit` runs it for the user
+        is_from_user = mode.call is None and not is_from_tool
         if is_from_user and self._strays is not None:
             self._strays.check_training(self)
         token = MODE.set(inner)
