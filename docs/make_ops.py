@@ -13,7 +13,13 @@ from tinygrad_edu.engine.declarations import BUILT_IN
 from tinygrad_edu.engine.numpy_api import FUNCTIONS
 from tinygrad_edu.engine.op import Op
 from tinygrad_edu.engine.ops import Join
-from tinygrad_edu.structure.formula import forward_formula, rule_formula, symbol
+from tinygrad_edu.structure.formula import (
+    definition_graph,
+    forward_formula,
+    graph_formula,
+    rule_formula,
+    symbol,
+)
 
 PAGE = Path(__file__).with_name("ops.md")
 
@@ -43,11 +49,9 @@ HEADINGS = {
 
 # What an op computes, where its name does not say.
 MEANINGS = {
-    "sigmoid": "1 / (1 + exp(-x))",
     "relu": "max(x, 0)",
     "leaky_relu": "x if x > 0, else slope · x",
     "step": "[x > 0]",
-    "softplus": "log(1 + exp(x))",
     "normal_cdf": "(1 + erf(x / sqrt(2))) / 2",
     "gelu": "x · normal_cdf(x)",
     "softmax": "exp(z) / sum(exp(z))",
@@ -113,6 +117,9 @@ def row(op: Op) -> str:
         inputs = [[0, 1] if name == "labels" else Value([[0.5, 0.1], [0.2, 0.7]]) for name in names]
         node = op(*inputs, **SETTINGS.get(op.name, {}))
         formula = f"{op.name}(x)" if node.params else forward_formula(node, symbols).text
+        if op.definition is not None:
+            result, stand_ins = definition_graph(node)
+            formula = graph_formula(result, dict(zip(stand_ins, symbols, strict=True))).text
         rules = "<br>".join(
             f"{name}: `{rule_formula(node, i, symbol('g'), symbol('out'), symbols)}`"
             for i, name in enumerate(names)
@@ -127,7 +134,7 @@ def paragraph(names: list[str]) -> str:
 
 def numpy_name(function: Any) -> str:
     in_linalg = getattr(np.linalg, function.__name__, None) is function
-    return "linalg." * in_linalg + function.__name__
+    return f"linalg.{function.__name__}" if in_linalg else function.__name__
 
 
 def page() -> str:

@@ -6,7 +6,11 @@ import pytest
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
 from tinygrad_edu.engine.graph import nodes_of
+from tinygrad_edu.nn.module import time_step
 from tinygrad_edu.structure import Structure
+from tinygrad_edu.viz.network.canvas import Canvas
+from tinygrad_edu.viz.network.diagram import BlockDiagram
+from tinygrad_edu.viz.network.run import run
 
 windows = np.lib.stride_tricks.sliding_window_view
 DATA = np.random.default_rng(0)
@@ -201,3 +205,88 @@ def test_a_line_whose_slope_is_an_array_of_one_number_is_one_unit():
     w, b = Value([2.0]), Value([0.5])
     (row,) = tg.gradient_flow(((w * X[:, :1] + b) ** 2).mean(), [w, b]).layers
     assert row.mean == pytest.approx(np.mean(2 * X[:, 0] + 0.5))
+
+
+class Bilinear(nn.Module, kind="dense"):
+    def __init__(self, n_in, n_out):
+        self.weight, self.bias = matrices((n_out, n_in, n_in), (n_out,), gain=0.3)
+
+    def forward(self, x):
+        return np.einsum("bi,oij,bj->bo", x, self.weight, x) + self.bias
+
+
+class Normalised(nn.Module, kind="dense"):
+    def __init__(self, n_in, n_out):
+        (self.weight,), self.u, self.v = matrices((n_in, n_out)), np.ones(n_in), np.ones(n_out)
+
+    def forward(self, x):
+        return x @ (self.weight / (self.u @ self.weight @ self.v))
+
+
+@pytest.mark.parametrize("cls", [Bilinear, Normalised])
+def test_a_dense_module_that_is_no_single_product_is_one_honest_box(cls):
+    model = nn.Sequential(nn.Layer(6, 8, seed=0), cls(8, 5), "relu", nn.Layer(5, 3, seed=0))
+    loss = nn.cross_entropy(model(X), y)
+    flow = tg.gradient_flow(loss, model)
+    assert [x.name for x in flow.layers] == ["layers.0", "layers.1", "layers.3"]
+    assert rows(flow)[1] == (5, "relu")
+    assert "5 your code, relu" in repr(flow)
+    source = tg.draw(model, loss).source
+    assert source.count(cls.__name__) == 1
+    assert ">32×5<" in source
+
+
+def test_layers_whose_outputs_are_added_by_broadcasting_stay_dense():
+    class Additive(nn.Module):
+        def __init__(self):
+            self.query, self.key = nn.Layer(6, 4, "identity"), nn.Layer(6, 4, "identity")
+
+        def forward(self, x):
+            return (self.query(x[:, :1]) + self.key(x)).tanh()
+
+    loss = Additive()(SEQUENCES).sum()
+    assert [x.kind for x in Structure(nodes_of(loss)).blocks] == ["dense", "loss"]
+
+
+@pytest.mark.parametrize("kind", ["", "activation"])
+def test_a_learned_gain_on_a_whole_layer_is_no_unit(kind):
+    class Swish(nn.Module, kind=kind):
+        def __init__(self):
+            self.beta = Value(1.0)
+
+        def forward(self, x):
+            return x * (self.beta * x).sigmoid()
+
+    model = nn.Sequential(nn.Layer(6, 8, "identity", seed=0), Swish(), nn.Layer(8, 3, seed=0))
+    before, swish, _ = tg.gradient_flow(nn.cross_entropy(model(X), y), model).layers
+    assert (swish.name, swish.kind, swish.units) == ("layers.1", kind or "code", 8)
+    assert swish.factor == pytest.approx(before.grad_norm / swish.grad_norm)
+
+
+def test_a_relu_with_a_cap_is_off_below_zero_and_saturated_above_the_cap():
+    capped = nn.Layer(6, 4, lambda z: z.clip(0, 6), bias=[-99, 0, 0, 99], seed=0)
+    model = nn.Sequential(capped, nn.Layer(4, 3, "identity", seed=0))
+    row, _ = tg.gradient_flow(nn.cross_entropy(model(X), y), model).layers
+    assert (row.dead, row.saturated) == (0.25, 0.25)
+
+
+def test_the_first_weights_of_a_gated_loop_are_those_that_meet_the_input():
+    (read, keep), h = matrices((6, 8), (4, 8)), np.zeros((32, 4))
+    for t in range(3):
+        new, old = SEQUENCES[:, t] @ read, h @ keep
+        h = (new[:, :4] + (new[:, 4:] + old[:, 4:]).sigmoid() * old[:, :4]).tanh()
+    (image,) = tg.plot_weights([read, keep], h.sum()).figure.axes[0].images
+    assert np.array_equal(image.get_array(), read.data.T)
+
+
+def test_each_marked_step_that_reads_the_input_has_an_arrow_from_it():
+    class Marked(Elman, kind="recurrent"):
+        def forward(self, x):
+            h = np.zeros((len(x), 16))
+            for t in range(3):
+                with time_step(t):
+                    h = (x[:, t] @ self.read + h @ self.keep).tanh()
+            return h
+
+    diagram = BlockDiagram(run(Marked(1.0), SEQUENCES), Canvas(None, 12, False))
+    assert [block.time_step for block in diagram.input.users] == [0, 1, 2]

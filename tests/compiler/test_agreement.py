@@ -8,7 +8,7 @@ import pytest
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
-from tinygrad_edu.compiler import is_library_code
+from tinygrad_edu.compiler import is_known_to_be_pure
 
 rng = np.random.default_rng(0)
 OPTIMIZERS = [
@@ -238,7 +238,7 @@ def test_what_counts_as_the_librarys_own():
         pass
 
     def ours(model, loss=nn.mse):
-        return is_library_code(model, loss, nn.SGD(model))
+        return is_known_to_be_pure(model, loss, nn.SGD(model))
 
     assert ours(nn.Sequential(nn.MLP(2, [2]), "relu", nn.Dropout()))
     assert not ours(Mine(2, [2]))

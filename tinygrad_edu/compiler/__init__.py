@@ -5,7 +5,7 @@
 """
 
 from .program import CompiledStep
-from .step import is_library_code, jit
+from .step import is_known_to_be_pure, jit
 from .trace import CompileError
 
-__all__ = ["CompileError", "CompiledStep", "is_library_code", "jit"]
+__all__ = ["CompileError", "CompiledStep", "is_known_to_be_pure", "jit"]

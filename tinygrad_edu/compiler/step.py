@@ -170,8 +170,8 @@ def _forget_early_gradients(nodes: list[Value]) -> None:
 _OUR_LOSSES = (nn.mse, nn.cross_entropy, nn.binary_cross_entropy, nn.hinge)
 
 
-def is_library_code(model: Any, loss: Any, optimizer: Any) -> bool:
-    """Whether a step of these three runs none of the user's code, and so is sure to be pure."""
+def is_known_to_be_pure(model: Any, loss: Any, optimizer: Any) -> bool:
+    """Whether each module declares that it is pure, and the loss and the optimiser are ours."""
     if isinstance(loss, functools.partial) and not loss.args:
         loss = loss.func
     if not isinstance(model, nn.Module) or type(optimizer) not in (nn.SGD, nn.Adam):
@@ -179,7 +179,7 @@ def is_library_code(model: Any, loss: Any, optimizer: Any) -> bool:
     for _, module in model.named_modules():
         parts = [*vars(module).values(), *getattr(module, "layers", ())]
         is_function = (callable(x) and not isinstance(x, nn.Module) for x in parts)
-        if not type(module).declaration.built_in or any(is_function):
+        if not type(module).declaration.pure or any(is_function):
             return False
         if any(isinstance(x, Value) and (x.hooks or x.op is not None) for x in parts):
             return False

@@ -57,6 +57,7 @@ class Declaration:
     instead: str = ""  # what to write in its place, where it is flat or gives nan or inf
     also_written: str = ""  # the user's word for it, where that is not its name
     threshold: float | None = None  # for an output that says no or yes: where it turns to yes
+    rectifier: bool = False  # whether it is an activation that passes about half of its inputs
     kink: str = ""  # the slope that it takes where it has no derivative
     # For a matrix product: the axis of input `i` that runs along the output's axis of units, and
     # that axis, given the number of axes of each input.

@@ -10,23 +10,18 @@ import numpy as np
 
 from ..engine import ops
 from ..engine.arrays import Data
+from ..engine.declarations import BUILT_IN
 from ..engine.mode import switched
+from ..engine.op import Op
 from ..engine.value import Value
 
 Activation: TypeAlias = str | Callable[[Value], Value]
 Init: TypeAlias = "str | Callable[[tuple[int, int], np.random.Generator], Data] | None"
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to load
 
-ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    "identity": lambda z: z,
-    "step": Value.step,
-    "sigmoid": Value.sigmoid,
-    "tanh": Value.tanh,
-    "relu": Value.relu,
-    "leaky_relu": Value.leaky_relu,
-    "softplus": Value.softplus,
-    "gelu": Value.gelu,
-    "softmax": Value.softmax,
+# Each of the library's ops that declares this role, by way of its method if it has one.
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {"identity": lambda z: z} | {
+    name: getattr(Value, name, op) for name, op in BUILT_IN.items() if op.role == "activation"
 }
 
 ops.step.warning = (
@@ -42,21 +37,27 @@ INITS: dict[str, Callable[[int, int], float]] = {
     "normal": lambda n_in, n_out: 1.0,
     "zeros": lambda n_in, n_out: 0.0,
 }
-_RECTIFIERS = ("relu", "leaky_relu", "softplus", "gelu")
 
 
 def checked(activation: Activation) -> Activation:
     """The activation by its name if it has one here, so that it can be saved and compiled."""
     if callable(activation):
-        name = getattr(activation, "__name__", "")
-        ours = str(getattr(activation, "__module__", "")).startswith("tinygrad_edu.engine")
-        return name if name in ACTIVATIONS and (ours or activation is np.tanh) else activation
+        name = name_of(activation)
+        is_ours = name in ACTIVATIONS and name in BUILT_IN and _calls(activation, BUILT_IN[name])
+        return name if is_ours else activation
     if activation not in ACTIVATIONS:
         raise ValueError(
             f"unknown activation {activation!r}. Use a function of a Value, or one of "
             + ", ".join(ACTIVATIONS)
         )
     return str(activation)
+
+
+def _calls(function: Any, op: Op) -> bool:
+    """Whether `function` is the op itself, its NumPy function, its method or its name in `tg`."""
+    if isinstance(function, Op | np.ufunc):
+        return function in (op, op.ufunc)
+    return str(getattr(function, "__module__", "")).startswith("tinygrad_edu.engine")
 
 
 def activate(activation: Activation, z: Value) -> Value:
@@ -77,7 +78,8 @@ def starting_weights(n_in: int, n_out: int, activation: Activation, init: Init, 
     if callable(init):
         return init((n_out, n_in), rng)
     if init is None:
-        init = "he" if activation in _RECTIFIERS else "xavier"
+        op = BUILT_IN.get(activation) if isinstance(activation, str) else activation
+        init = "he" if isinstance(op, Op) and op.rectifier else "xavier"
     if init not in INITS:
         raise ValueError(
             f"unknown init {init!r}. Use a function of (shape, rng), or one of {', '.join(INITS)}"

@@ -8,11 +8,13 @@ from __future__ import annotations
 import inspect
 import math
 from collections import deque
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..engine.arrays import freeze
+from ..engine.op import Op
 from ..engine.value import Value
 from ..support import trees
 from .declarations import DECLARED_CLASSES
@@ -76,6 +78,9 @@ def describe(model: Module, tensors: StateDict) -> Architecture:
 
 
 def _name(function: Any) -> str:
+    function = function.func if isinstance(function, partial) else function
+    if isinstance(function, Op):
+        return function.name
     return str(getattr(function, "__name__", type(function).__name__))
 
 
@@ -133,18 +138,21 @@ class Builder:
         return module
 
     def _within_the_file(self, cls: type, path: str, settings: dict[str, Any]) -> dict[str, Any]:
-        """Arguments under which a damaged size cannot take more memory than the file fills."""
+        """Arguments under which a damaged size cannot take much more memory than the file does."""
         prefix = joined(path, "")
         room = sum(x.size for name, x in self.tensors.items() if name.startswith(prefix))
 
-        def blank(shape: tuple[int, ...], rng: object = None) -> Any:
-            if math.prod(shape) > max(room, 4096):
+        def check(shape: tuple[int, ...], harmless: int) -> None:
+            if math.prod(shape) > max(room, harmless):
                 raise ValueError(f"{cls.__name__} cannot have had the size {shape}")
+
+        def blank(shape: tuple[int, ...], rng: object = None) -> Any:
+            check(shape, harmless=4096)
             return np.zeros(shape)
 
         for size in settings.values():
             if room and type(size) is int:
-                blank((size,))
+                check((size,), harmless=2**20)  # it need not be a size at all
         offered = {"init": blank, "weights": self.tensors.get(prefix + "weight")}
         return {k: x for k, x in offered.items() if k in inspect.signature(cls).parameters}
 

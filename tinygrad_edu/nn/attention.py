@@ -16,7 +16,7 @@ from .layers import Layer
 from .module import Module
 
 
-class Attention(Module, kind="attention", settings=("dim", "heads", "causal")):
+class Attention(Module, kind="attention", settings=("dim", "heads", "causal"), pure=True):
     """Self-attention on (n, steps, dim): softmax(q kᵀ / √width) v in each head, then `output`.
 
     Each head works on `width = dim / heads` features. With `causal`, no step sees a later one.

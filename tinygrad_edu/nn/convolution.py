@@ -46,6 +46,7 @@ class Conv2d(
     Module,
     kind="convolution",
     settings=("n_in", "n_out", "size", "activation", "stride", "padding"),
+    pure=True,
 ):
     """`n_out` filters slide over images: (n, n_in, h, w) to (n, n_out, rows, columns).
 

@@ -8,12 +8,13 @@ A class declares it in its header:
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 Kind: TypeAlias = Literal[
     "",  # it only holds other modules, or does not say what it is
     "dense",
     "lookup",
+    "activation",
     "convolution",
     "pooling",
     "norm",
@@ -32,7 +33,17 @@ class Declaration:
     settings: tuple[str, ...] | None = None
     # The attributes whose Values are saved but never trained, such as running statistics.
     state: tuple[str, ...] = ()
+    # Whether `forward` depends only on its input, its Values and its mode, and changes its state
+    # only through `assign`. Then `fit` need not run it at every step. No subclass inherits this.
+    pure: bool = False
     built_in: bool = False  # whether it is one of the library's classes
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            kinds = ", ".join(get_args(Kind)[1:])
+            raise ValueError(f"a module's kind is one of {kinds}, not {self.kind!r}")
+        if isinstance(self.settings, str) or isinstance(self.state, str):
+            raise TypeError('settings and state are tuples of names. For one name, write ("n",)')
 
 
 # The classes that declare their settings, by Python module and name, for `load` to rebuild.

@@ -16,7 +16,7 @@ from .module import Module
 SEEDED_NOISE: ContextVar[Seed] = ContextVar("seeded_noise", default=None)
 
 
-class Dropout(Module, kind="dropout", settings=("p",)):
+class Dropout(Module, kind="dropout", settings=("p",), pure=True):
     """In training, sets each input to 0 with probability `p`. After `eval()`, does nothing."""
 
     def __init__(self, p: float = 0.5, *, seed: Seed = None) -> None:

@@ -30,7 +30,7 @@ def _rows(indices: Data, n: int) -> Data:
 in_range = built_in("logical", "in_range", _rows, None, role="bookkeeping")
 
 
-class Embedding(Module, kind="lookup", settings=("n", "dim")):
+class Embedding(Module, kind="lookup", settings=("n", "dim"), pure=True):
     """A learned vector of length `dim` for each of `n` items: indices (...) to (..., dim)."""
 
     def __init__(

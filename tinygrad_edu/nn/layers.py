@@ -17,7 +17,7 @@ from .inputs import as_input
 from .module import Module
 
 
-class Perceptron(Module, kind="dense", settings=("n_in", "activation")):
+class Perceptron(Module, kind="dense", settings=("n_in", "activation"), pure=True):
     """One unit: activation(weight · x + bias).
 
     It maps an example of shape (n_in,) to a scalar, and a batch (n, n_in) to shape (n,).
@@ -53,7 +53,7 @@ class Perceptron(Module, kind="dense", settings=("n_in", "activation")):
         return f"Perceptron({self.n_in}, {name_of(self.activation)}, {self._counted()})"
 
 
-class Layer(Module, kind="dense", settings=("n_in", "n_out", "activation")):
+class Layer(Module, kind="dense", settings=("n_in", "n_out", "activation"), pure=True):
     """`n_out` perceptrons on the same inputs, computed at once: activation(x @ weight.T + bias).
 
     `weight` has shape (n_out, n_in), a row for each unit. It maps (..., n_in) to (..., n_out).
@@ -99,7 +99,7 @@ class Layer(Module, kind="dense", settings=("n_in", "n_out", "activation")):
         return f"Layer({self.n_in} -> {self.n_out}, {name_of(self.activation)}, {self._counted()})"
 
 
-class _Unit(Perceptron, kind="dense"):
+class _Unit(Perceptron, kind="dense", pure=True):
     """One unit of a layer. It has no weights of its own: it reads, and trains, the layer's row."""
 
     def __init__(self, layer: Layer, i: int) -> None:
@@ -129,7 +129,7 @@ class _Unit(Perceptron, kind="dense"):
         return self.layer.n_parameters() // self.layer.n_out
 
 
-class MLP(Module, settings=("layers",)):
+class MLP(Module, settings=("layers",), pure=True):
     """A multilayer perceptron: layers of the given `sizes`, the last of them the output.
 
     `weights` and `bias` take a list with an entry for each layer.

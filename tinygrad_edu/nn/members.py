@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def owner_of(model: Any) -> Any:
     return getattr(model, "__self__", model)
 
 
-def is_weight(thing: Any) -> bool:
+def is_weight(thing: Any) -> TypeGuard[Value]:
     """Whether `thing` is a Value that training can change."""
     return isinstance(thing, Value) and thing.requires_grad and is_declared(thing)
 

@@ -20,7 +20,7 @@ from ..support.text import counted
 from . import lost_weights
 from .declarations import DECLARED_CLASSES, Declaration, Kind
 from .fitted import ByColumnName, Fitted, first_in_order, note_receiver
-from .members import Place, is_array, is_model, owner_of, places
+from .members import Place, is_array, is_model, is_weight, owner_of, places
 from .state import StateDict, set_state, state_of
 
 ALL_IN_EVAL_MODE = ContextVar("all_in_eval_mode", default=False)  # while a model is being scored
@@ -48,6 +48,7 @@ class Module:
         kind: Kind = "",
         settings: tuple[str, ...] | None = None,
         state: tuple[str, ...] = (),
+        pure: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init_subclass__(**kwargs)
@@ -55,11 +56,12 @@ class Module:
         if not kind and "forward" not in vars(cls):  # it computes what its parent does
             kind = inherited.kind
         built_in = cls.__module__.startswith(f"{__package__}.")
-        cls.declaration = Declaration(kind, settings, (*inherited.state, *state), built_in)
+        own = Declaration(kind, settings, state, pure, built_in)
+        cls.declaration = replace(own, state=(*inherited.state, *state))
         if settings is not None:
             DECLARED_CLASSES[cls.__module__, cls.__name__] = cls
         for name in {"__init__", "__post_init__"} & vars(cls).keys():
-            setattr(cls, name, _checking_weights(vars(cls)[name]))
+            setattr(cls, name, _checked(cls, vars(cls)[name]))
         if isinstance(forward := vars(cls).get("forward"), FunctionType):
             cls.forward = ByColumnName(forward)  # type: ignore[method-assign, assignment]
 
@@ -214,12 +216,21 @@ class Module:
         return counted(self.n_parameters(), "parameter")
 
 
-def _checking_weights(constructor: Callable[..., None]) -> Callable[..., None]:
-    """`constructor`, followed by a look at the weights that it has made."""
+def _checked(cls: type[Module], constructor: Callable[..., None]) -> Callable[..., None]:
+    """A constructor of `cls`, followed by a look at the settings, state and weights it has made."""
 
     @wraps(constructor)
     def construct(self: Module, /, *args: Any, **kwargs: Any) -> None:
         constructor(self, *args, **kwargs)
+        settings = cls.declaration.settings if type(self) is cls else None
+        if missing := [name for name in settings or () if not hasattr(self, name)]:
+            raise AttributeError(
+                f"{cls.__name__} declares the setting {missing[0]!r}, so its constructor must keep "
+                f"that argument, as self.{missing[0]}"
+            )
+        for name in cls.declaration.state:
+            if is_weight(value := vars(self).get(name)):
+                value.requires_grad = False  # it is declared not to be trained
         if current_mode().call is not None:
             self._made_in_forward = True
         if not self.declaration.built_in:

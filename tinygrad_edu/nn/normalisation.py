@@ -29,7 +29,7 @@ class _Norm(Module):
         return f"{type(self).__name__}({self.n}, {self._counted()})"
 
 
-class LayerNorm(_Norm, kind="norm", settings=("n", "eps")):
+class LayerNorm(_Norm, kind="norm", settings=("n", "eps"), pure=True):
     """Standardises each example over its `n` features, which are on the last axis."""
 
     def forward(self, x: Any) -> Value:
@@ -42,7 +42,11 @@ class LayerNorm(_Norm, kind="norm", settings=("n", "eps")):
 
 
 class BatchNorm(
-    _Norm, kind="norm", settings=("n", "eps", "momentum"), state=("running_mean", "running_var")
+    _Norm,
+    kind="norm",
+    settings=("n", "eps", "momentum"),
+    state=("running_mean", "running_var"),
+    pure=True,
 ):
     """Standardises each of the `n` features or channels on axis 1 over the batch.
 

@@ -32,7 +32,7 @@ class _Pool2d(Module):
         return f"{type(self).__name__}({self.size[0]}x{self.size[1]}{stride})"
 
 
-class MaxPool2d(_Pool2d, kind="pooling", settings=("size", "stride")):
+class MaxPool2d(_Pool2d, kind="pooling", settings=("size", "stride"), pure=True):
     """The largest number of each patch, which gets all of the gradient. In a tie, the first."""
 
     def forward(self, x: Any) -> Value:
@@ -40,14 +40,14 @@ class MaxPool2d(_Pool2d, kind="pooling", settings=("size", "stride")):
         return top.transpose(3, 0, 1, 2)
 
 
-class AvgPool2d(_Pool2d, kind="pooling", settings=("size", "stride")):
+class AvgPool2d(_Pool2d, kind="pooling", settings=("size", "stride"), pure=True):
     """The mean of each patch."""
 
     def forward(self, x: Any) -> Value:
         return self._patches(x).mean(axis=0).transpose(3, 0, 1, 2)
 
 
-class Flatten(Module, kind="reshape", settings=()):
+class Flatten(Module, kind="reshape", settings=(), pure=True):
     """One row for each example: (n, channels, h, w) to (n, channels * h * w)."""
 
     def forward(self, x: Any) -> Value:

@@ -50,7 +50,7 @@ class _Recurrent(Module):
         return f"{type(self).__name__}({self.n_in} -> {self.n_hidden}, {self._counted()})"
 
 
-class RNN(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
+class RNN(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden"), pure=True):
     """h = tanh(weight_ih x + weight_hh h + bias) at each step of `x`, of shape (n, steps, n_in).
 
     It returns every step's h, of shape (n, steps, n_hidden), and the last h as the state.
@@ -75,7 +75,7 @@ class RNN(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
         return ops.stack(*outputs, axis=1), h
 
 
-class LSTM(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden")):
+class LSTM(_Recurrent, kind="recurrent", settings=("n_in", "n_hidden"), pure=True):
     """An RNN with a memory cell c, along which the gradient is only scaled by the forget gate.
 
     It returns every step's h, of shape (n, steps, n_hidden), and the last (h, c) as the state.

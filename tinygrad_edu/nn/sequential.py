@@ -10,7 +10,7 @@ from .activations import activate, checked, name_of
 from .module import Module
 
 
-class Sequential(Module, settings=("layers",)):
+class Sequential(Module, settings=("layers",), pure=True):
     """Runs its steps in order: modules, names of activations, or functions of a Value."""
 
     def __init__(self, *layers: str | Callable[..., Any] | list[Any]) -> None:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from ..engine.graph import nodes_of
-from ..engine.mode import ModuleCall
 from ..engine.provenance import op_kind, role
 from ..engine.value import Value
 from ..support.order import after_sources
@@ -86,14 +85,13 @@ class Arrow:
         return list(dict.fromkeys(node.inputs[i] for node, i in self.uses))
 
 
-def find_blocks(
-    finder: DenseFinder, layers: list[DenseLayer], declared: dict[Value, ModuleCall]
-) -> list[Block]:
+def find_blocks(finder: DenseFinder, layers: list[DenseLayer]) -> list[Block]:
     """The blocks, each after those that feed it."""
     blocks = []
-    for call, run in groupby(declared, declared.get):
+    for call, run in groupby(finder.declared, finder.declared.get):
         assert call is not None
         kind = type(call.module).declaration.kind
+        kind = "code" if kind == "dense" else kind  # the finder saw no single layer in it
         blocks.append(Block(kind, list(run), call.module, time_step=call.time_step))
     for layer in layers:
         nodes = [node for site in layer.sites for node in site.sums]

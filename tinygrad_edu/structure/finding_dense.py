@@ -13,6 +13,7 @@ from collections.abc import Collection, Hashable, Iterable
 from operator import attrgetter
 
 from ..engine.backward import topological_order
+from ..engine.mode import ModuleCall
 from ..engine.provenance import made_by, op_kind, role
 from ..engine.value import Value
 from .backward_pass import Use
@@ -29,7 +30,7 @@ class DenseFinder:
         users: dict[Value, list[Value]],
         parameters: Collection[Value],
         in_model: Collection[Value],
-        declared: Collection[Value],
+        declared: dict[Value, ModuleCall],
     ) -> None:
         self.nodes, self.users, self.parameters = list(users), users, parameters
         self.in_model, self.declared = in_model, declared
@@ -69,8 +70,7 @@ class DenseFinder:
             ):
                 self.products[node] = weights[0]
             elif role(node) == "product" and data:
-                is_summed = any(role(user) == "total" for user in self.users[node])
-                is_weighted_sum = (is_summed and data[0].shape) if w.shape else made_by(w) is None
+                is_weighted_sum = self._is_a_term(node, w, data[0])
                 is_penalty = self.in_model and node not in self.in_model
                 if (any_scaling or is_weighted_sum) and not is_penalty:
                     self.products[node] = weights[0]
@@ -79,12 +79,34 @@ class DenseFinder:
             elif all(not x.shape and not x.requires_grad for x in data):
                 self.from_parameters.add(node)
 
+    def _is_a_term(self, product: Value, w: Value, x: Value) -> bool:
+        """Whether the elementwise `product` of weights and data is part of a weighted sum."""
+        roles = {role(user) for user in self.users[product]}
+        if w.shape:
+            return "total" in roles and bool(x.shape)
+        is_gain = x.ndim > 1 and x.shape[-1] > 1 and "sum" not in roles  # on a whole layer
+        return made_by(w) is None and not is_gain
+
     def _takes_weights_as_input(self, node: Value) -> bool:
         """Whether a dense module was given learned numbers, rather than multiplying its own."""
         if not node.call or type(node.module).declaration.kind != "dense":
             return False
         own = {p for _, p in node.module.named_weights()}
         return not own.issuperset(self.parameters_behind(node.inputs))
+
+    def misread_modules(self) -> dict[Value, ModuleCall]:
+        """The ops of each dense module that is not one weighted sum of the size of its output."""
+        ops: dict[ModuleCall, list[Value]] = defaultdict(list)
+        for node in self.nodes:
+            if node.inputs and node.call and type(node.module).declaration.kind == "dense":
+                ops[node.call].append(node)
+        sizes = defaultdict(list)
+        for site in self._weighted_sums():
+            last_in_call = {node.call: node for node in site.sums}  # two layers may be added up
+            for call, node in last_in_call.items():
+                sizes[call].append(node.size)
+        misread = [call for call in ops if sizes[call] not in ([], [ops[call][-1].size])]
+        return {node: call for call in misread for node in ops[call]}
 
     def _is_network(self, node: Value) -> bool:
         """Whether `node` is surely part of the network, and not of the loss."""

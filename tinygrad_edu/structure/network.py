@@ -82,7 +82,7 @@ class Structure:
     @cached_property
     def blocks(self) -> list[Block]:
         """Every op is in one block, and each block comes after those that feed it."""
-        blocks = find_blocks(self.finder, self.layers, self._declared)
+        blocks = find_blocks(self.finder, self.layers)
         for block in blocks:
             if block.dense is not None:
                 block.name = self._shared_path(block.dense.parameters, len(self.layers))
@@ -103,7 +103,6 @@ class Structure:
     def block_of(self) -> dict[Value, Block]:
         return {node: block for block in self.blocks for node in block.nodes}
 
-    @cached_property
     def _declared(self) -> dict[Value, ModuleCall]:
         """The ops of modules that declare a kind other than dense, with the outermost such call.
 
@@ -126,13 +125,18 @@ class Structure:
             return any(self.model is None or x.module is self.model for x in nesting(node.call))
 
         in_model = {node for node in self.nodes if node.inputs and is_in_model(node)}
-        return DenseFinder(self.users, self.parameters, in_model, self._declared)
+        declared = self._declared()
+        finder = DenseFinder(self.users, self.parameters, in_model, declared)
+        if misread := finder.misread_modules():  # then each of those is one block too
+            both = {x: call for x in self.nodes if (call := declared.get(x) or misread.get(x))}
+            return DenseFinder(self.users, self.parameters, in_model, both)
+        return finder
 
     def _shared_path(self, parameters: list[Value], n_layers: int) -> str:
         """The path that these parameters share, such as "layers.0", or else the first one's."""
         paths = [self.parameters[p] or self.names.of(p) or "" for p in parameters]
         shared = f".{common_path(paths)}".removesuffix(".weight")[1:]
-        is_whole_model = n_layers == 1 and self.model is not None and not self._declared
+        is_whole_model = n_layers == 1 and self.model is not None and not self.finder.declared
         return shared or (type(self.model).__name__ if is_whole_model else paths[0])
 
 

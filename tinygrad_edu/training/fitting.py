@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import nn
 from ..analysis.flow import GradientFlow, UpdateRatios, gradient_flow
-from ..compiler import is_library_code
+from ..compiler import is_known_to_be_pure
 from ..nn.activations import Seed
 from ..nn.clipping import GradientNotFinite
 from ..nn.dropout import SEEDED_NOISE
@@ -75,7 +75,8 @@ def fit(
         each step's update-to-weight ratios in `history.updates`.
     on_epoch: called with the history after each epoch.
     progress: whether to show a bar. By default, only in a terminal or a notebook.
-    compile: run the steps through `jit`, if model, loss and optimiser are the library's own.
+    compile: run the steps through `jit`, if the modules are pure, as the library's own are,
+        and the loss and the optimiser are the library's.
 
     Ctrl-C puts the best weights back. A loss of nan or inf raises `TrainingDiverged` and leaves
     finite weights. Both exceptions carry `.history`.
@@ -91,7 +92,7 @@ def fit(
         module = inner[0]
         remember(module, replace(fitted_of(module), columns=names.columns, targets=names.targets))
     rng = np.random.default_rng(seed)
-    history = History(compiled=compile and is_library_code(model, loss, trainer.optimizer))
+    history = History(compiled=compile and is_known_to_be_pure(model, loss, trainer.optimizer))
     if record_flow and trainer.module is not None:
         history.updates = UpdateRatios(trainer.module)
     own_rate = trainer.optimizer.lr

@@ -60,7 +60,7 @@ class Trainer:
     def begin(
         self, examples: Examples, size: int, fitted: Fitted, rng: np.random.Generator | None
     ) -> Checkpoint:
-        """Get ready to train on batches of `size`. With `rng`, every Dropout is seeded from it."""
+        """Get ready to train on batches of `size`. With `rng`, all dropout is seeded from it."""
         self.examples, self.size, self._fitted, self._rng = examples, size, fitted, rng
         self.noise: np.random.Generator | None = None
         self._start = self.checkpoint(0).snapshot
@@ -78,9 +78,9 @@ class Trainer:
         for _, part in module.named_modules():
             if id(part) not in self.modules:
                 self.modules[id(part)] = part
-                if self._rng and isinstance(part, nn.Dropout) and not part._made_in_forward:
-                    part.rng = self._rng.spawn(1)[0]
-                self._start.add([part, getattr(part, "rng", None)])
+                if self._rng and part.declaration.kind == "dropout" and not part._made_in_forward:
+                    _seed(part, self._rng)
+                self._start.add([part, *vars(part).values()])
                 part.training = True
 
     def own_parameters(self) -> list[Value]:
@@ -154,3 +154,10 @@ class Trainer:
     def restore(self, checkpoint: Checkpoint) -> None:
         checkpoint.snapshot.restore()
         self.optimizer.zero_grad()
+
+
+def _seed(module: nn.Module, rng: np.random.Generator) -> None:
+    """Replace each random generator of `module` by one that comes from `rng`."""
+    for name, attribute in vars(module).items():
+        if isinstance(attribute, np.random.Generator):
+            vars(module)[name] = rng.spawn(1)[0]

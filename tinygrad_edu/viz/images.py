@@ -113,6 +113,10 @@ def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
     blocks = [x for x in passes.structure.blocks if set(x.parameters) & set(wanted)]
     # A table that is looked up or only added, as that of positions is, is no layer.
     layers = [x for x in blocks if x.dense or x.kind not in ("code", "sum")]
+    # Weights that meet only zeros, as a recurrent state starts, are not the first that data meets.
+    layers.sort(
+        key=lambda x: x.kind == "dense" and x.dense is not None and not x.dense.inputs.any()
+    )
     for block in (x for x in layers if x.kind != "lookup"):
         tensors = [p for p in block.parameters if p.ndim > 1 and p in set(wanted)]
         rows = block.dense.by_unit(Site.weight_rows) if block.dense else None

@@ -131,7 +131,13 @@ def flat_outputs(layer: DenseLayer) -> tuple[Array | None, Array | None]:
     if not flat_ends:
         return None, None
     slopes = np.abs(layer.table(lambda site: site.slopes(site.z.raw)))
-    return (slopes < OFF * steepest, None) if flat_ends == 1 else (None, slopes < FLAT * steepest)
+    off, flat = slopes < OFF * steepest, slopes < FLAT * steepest
+    if flat_ends == 1:
+        return off, None
+    if middle[1] < OFF * steepest <= middle[2]:  # it is off from 0 down, as a ReLU with a cap is
+        is_positive = layer.table(lambda site: site.z.raw) > 0
+        return off & ~is_positive, flat & is_positive
+    return None, flat
 
 
 def _has_a_sure_winner(site: Site) -> Data:

@@ -175,7 +175,7 @@ def _cells(*numbers: float | None) -> list[str]:
 
 
 def _row(x: LayerFlow) -> list[str]:
-    words = [] if x.kind in ("dense", "lookup", "code") else [x.kind]
+    words = [] if x.kind in ("dense", "lookup") else [x.kind.replace("code", "your code")]
     if not words or x.activation != "identity":
         words.append(x.activation)
     return [

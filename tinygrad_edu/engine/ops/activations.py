@@ -76,11 +76,11 @@ sigmoid = elementwise("sigmoid", lambda x: 1 / (1 + np.exp(-x)),  # 1 / inf is t
 
 relu = elementwise("relu", lambda x: np.maximum(x, 0.0),
     lambda g, out, x: zero_safe_mul(x > 0, g),
-    role="activation", kink="0 at 0")
+    role="activation", rectifier=True, kink="0 at 0")
 
 leaky_relu = elementwise("leaky_relu", lambda x, slope=0.01: np.where(x > 0, x, slope * x),
     _leaky_relu_rule,
-    role="activation", kink="at 0, the slope nearest zero from `slope` to 1")
+    role="activation", rectifier=True, kink="at 0, the slope nearest zero from `slope` to 1")
 
 step = elementwise("step", lambda x: np.heaviside(x, 0.0),
     lambda g, out, x: zero_safe_mul(0.0, g),
@@ -89,14 +89,14 @@ step = elementwise("step", lambda x: np.heaviside(x, 0.0),
 
 softplus = elementwise("softplus", lambda x: np.logaddexp(x, 0.0),
     lambda g, out, x: g * sigmoid(x),
-    role="activation", definition=lambda x: log(1 + exp(x)))
+    role="activation", rectifier=True, definition=lambda x: log(1 + exp(x)))
 
 normal_cdf = elementwise("normal_cdf", _normal_cdf,
     lambda g, out, x: g * _normal_pdf(x))
 
 gelu = elementwise("gelu", lambda x: zero_safe_mul(_normal_cdf(x), x),
     lambda g, out, x: g * (normal_cdf(x) + zero_safe_mul(_normal_pdf(x), x)),
-    role="activation")
+    role="activation", rectifier=True)
 
 softmax = reduction("softmax", _softmax, _softmax_rule,
     role="activation", expansion=_softmax_expansion,

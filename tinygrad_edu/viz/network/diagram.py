@@ -210,7 +210,8 @@ def _with_ends(structure: Structure, first: Block, last: Block) -> list[Arrow]:
         if not block.sources or any(x is block.skip for x in arrow.values):
             return True
         uses = [(node, i) for node, i in arrow.uses if role(node) != "lookup"]
-        return block.kind in ("dense", "reshape") and any(np.any(x.saved[i]) for x, i in uses)
+        takes_data = block.kind in ("dense", "reshape", "recurrent")
+        return takes_data and any(np.any(x.saved[i]) for x, i in uses)
 
     for arrow in [x for x in structure.arrows if not x.source and carries_input(x)]:
         arrow.source = first
