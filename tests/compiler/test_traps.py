@@ -1,5 +1,6 @@
 """Every way we know for a trace to go stale or lie. `jit` agrees with eager, or it refuses."""
 
+import copy
 import itertools
 import math
 import random
@@ -398,3 +399,97 @@ def test_integers_that_would_wrap_around():
     with pytest.raises(CompileError, match="convert it to floats"):
         tg.jit(lambda x: (w * (x - 5)).sum(), nn.SGD([w]), pure=True)(np.uint8([1, 2]))
     assert tg.jit(lambda x: (w * (x - 5)).sum(), nn.SGD([w]))(np.uint8([1, 2])) == 252 + 2 * 253
+
+
+@pytest.mark.parametrize(
+    "numbers_of",
+    [
+        lambda teacher, x: tg.training.predict(teacher, x),
+        lambda teacher, x: tg.training.predict(teacher, np.ones((4, 3))),
+        lambda teacher, x: np.full((4, 2), tg.training.accuracy(teacher, x, [0, 1, 0, 1])),
+        lambda teacher, x: copy.deepcopy(teacher)(x),
+        lambda teacher, x: np.full((4, 2), tg.gradient_flow(teacher(x).sum(), teacher).loss),
+    ],
+)
+def test_a_tool_that_reads_numbers_is_followed_or_refused(numbers_of, agree):
+    def build():
+        teacher, student = nn.MLP(3, [2], seed=1), nn.MLP(3, [2], seed=2)
+        return lambda x: nn.mse(student(x), numbers_of(teacher, x)), nn.SGD(student, 0.1)
+
+    batches = np.random.default_rng(0).normal(size=(3, 1, 4, 3))
+    agree(build, batches)
+    with pytest.raises(CompileError, match="takes numbers out of the graph"):
+        tg.jit(*build(), pure=True)(*batches[0])
+
+
+def test_a_pure_step_refuses_state_that_is_moved_by_assigning_an_attribute():
+    class Centre(nn.Module):
+        def __init__(self):
+            self.w, self.mean = Value(np.ones(2)), Value(np.zeros(2), requires_grad=False)
+
+        def forward(self, x):
+            self.mean = 0.9 * self.mean + 0.1 * (x * self.w).mean(axis=0).detach()
+            return x * self.w
+
+    model = Centre()
+    with pytest.raises(CompileError, match=r"setting \.mean"):
+        tg.jit(lambda x: model(x).sum(), nn.SGD(model), pure=True)(np.ones((3, 2)))
+    assert model.mean.data.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("optimizer", [partial(nn.SGD, momentum=0.9), nn.Adam])
+def test_an_optimisers_state_that_the_user_keeps_stays_as_it_was(optimizer, pure, eager_step):
+    def log(make_step):
+        w = Value([3.0, -1.0])
+        own = optimizer([w], 0.1)
+        step = make_step(lambda: (w * w).sum(), own)
+        return [(step(), dict(own.state[w]))[1] for _ in range(4)]
+
+    for found, expected in zip(log(partial(tg.jit, pure=pure)), log(eager_step), strict=True):
+        assert found.keys() == expected.keys()
+        for key in expected:
+            assert found[key] == pytest.approx(expected[key])
+
+
+def test_arguments_may_be_tuples_and_dicts(both_agree):
+    def build():
+        lstm = nn.LSTM(3, 2, seed=0)
+
+        def loss(batch, state, n):
+            return nn.mse(lstm(batch["x"][:, :n], state)[1][0], batch["y"])
+
+        return loss, nn.SGD(lstm, 0.1)
+
+    draw = np.random.default_rng(0).random
+    batches = [
+        ({"x": draw((4, 5, 3)), "y": draw((4, 2))}, (draw((4, 2)), draw((4, 2))), n)
+        for n in [2, 2, 3, 2]
+    ]
+    assert both_agree(build, batches).n_traces == 2
+
+
+def test_a_graph_that_reaches_across_a_compiled_step_is_refused(pure):
+    w, unused = Value([1.0, 2.0]), Value(1.0)
+    step = tg.jit(lambda: (w * w).sum(), nn.SGD([w, unused], 0.1), pure)
+    old, still_right = w * w, unused * 2
+    step()
+    (still_right * 2).backward()
+    with pytest.raises(RuntimeError, match="reaches back across an optimiser's step"):
+        (old * w).sum().backward()
+
+
+def test_a_backward_pass_inside_the_function_leaves_the_eager_gradients():
+    w, kept = Value([1.0, 2.0]), []
+
+    def loss():
+        h = w * 3
+        aside = h * 5
+        kept.extend([h, aside])
+        aside.sum().backward()
+        w.zero_grad()
+        return (h * h).sum()
+
+    step = tg.jit(loss, nn.SGD([w], 0.1))
+    step()
+    assert "def step" in step.source
+    assert [x.grad.tolist() for x in kept] == [[6, 12], [1, 1]]

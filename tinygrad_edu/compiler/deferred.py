@@ -48,7 +48,7 @@ class Tape:
     The tape holds no Value, so that a graph is still freed as soon as nothing uses it.
     """
 
-    __slots__ = ("entries", "gradients", "loss", "numbers", "requires_grad")
+    __slots__ = ("early", "entries", "gradients", "loss", "numbers", "requires_grad")
 
     def __init__(self) -> None:
         self.entries: dict[int, Entry] = {}  # an input has none
@@ -56,6 +56,7 @@ class Tape:
         self.loss: int | None = None  # the place of the loss, once the program has run
         self.requires_grad: tuple[bool, ...] = ()
         self.gradients: dict[int, Data] | None = None
+        self.early: dict[tuple[str, int], Any] = {}  # the fields of gradients that were set before
 
     def number(self, place: int) -> Data:
         if self.numbers[place] is None:
@@ -101,7 +102,25 @@ def _filled_in(name: str, compute: Callable[[Tape, int], Any]) -> Any:
         except AttributeError:
             return compute(node._tape, node._place)
 
-    return property(get, slot.__set__, slot.__delete__)
+    return property(get, slot.__set__)
+
+
+def _of_the_gradient(name: str, given: Callable[[Data], Any]) -> Any:
+    """A field that the step's backward pass sets, over whatever the function itself put there."""
+
+    def compute(tape: Tape, place: int) -> Any:
+        g = tape.gradient(place)
+        return tape.early.get((name, place)) if g is None else given(g)
+
+    field = _filled_in(name, compute)
+
+    def put(node: Deferred, new: Any) -> None:
+        if node._tape.loss is None:
+            node._tape.early[name, node._place] = new
+        else:
+            field.fset(node, new)
+
+    return field.setter(put)
 
 
 def _inputs(node: Deferred) -> Any:
@@ -120,8 +139,8 @@ class Deferred(Value):
     inputs = property(_inputs, Value.inputs.__set__)  # type: ignore[misc, attr-defined]
     raw = _filled_in("raw", Tape.number)
     saved = _filled_in("saved", lambda tape, place: tape.saved(tape.entries[place]))
-    raw_grad = _filled_in("raw_grad", Tape.gradient)
-    used_by = _filled_in("used_by", lambda tape, i: None if tape.gradient(i) is None else ())
+    raw_grad = _of_the_gradient("raw_grad", lambda g: g)
+    used_by = _of_the_gradient("used_by", lambda g: ())
 
     @property
     def size(self) -> int:

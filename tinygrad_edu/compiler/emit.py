@@ -43,7 +43,8 @@ class Writer:
         self.code = {term: Code(self.scope.new_name(term.label)) for term in inputs}
         self.large_in: dict[Term, frozenset[str]] = defaultdict(frozenset)
         self.waiting: set[Term] = set()  # the terms that are written where they are used
-        self.overwrites = self._overwrites()
+        # A parameter is updated in place. The optimiser's state is not, since the user may keep it.
+        self.overwrites = {new: old for old, new in plan.updates.items() if not plan.is_state(old)}
 
         names = [self.code[x].text for x in inputs]
         body = self._body()
@@ -59,16 +60,6 @@ class Writer:
                 "",
             ]
         )
-
-    def _overwrites(self) -> dict[Term, Term]:
-        """The terms of the update that are computed in place, and the array that each goes into."""
-        overwrites = {}
-        for old, new in self.plan.updates.items():
-            overwrites[new] = old
-            inner = new.args[0]  # as in velocity = momentum * velocity + g
-            if inner.op and inner.op.symbol == "*" and old in inner.args and self.uses[inner] == 1:
-                overwrites[inner] = old
-        return overwrites
 
     def _body(self) -> list[str]:
         statements = [line for term in self.terms if (line := self._statement(term))]

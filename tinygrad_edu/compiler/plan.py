@@ -35,16 +35,19 @@ class Plan:
     receivers: list[tuple[Any, bool]] = field(default_factory=list)
     assigned: list[Term] = field(default_factory=list)
     updates: dict[Term, Term] = field(default_factory=dict)  # an input, and its next numbers
+    moved: list[Value] = field(default_factory=list)  # the parameters that it updates
     checks_for_nan: bool = False
 
     def slot_of(self, term: Term) -> Slot:
         return self.slots.get(term) or ScalarsSlot([self.given[term]])
 
+    def is_state(self, term: Term) -> bool:
+        return isinstance(self.slots.get(term), StateSlot | PackedSlot)
+
     @property
     def returned(self) -> list[Term]:
-        """The inputs that cannot be changed in place, so that their new numbers are returned."""
-        packed = {x for x, slot in self.slots.items() if isinstance(slot, ScalarsSlot | PackedSlot)}
-        return [term for term in self.updates if not term.shape or term in packed]
+        """The inputs whose new numbers are returned. Only a parameter's array changes in place."""
+        return [term for term in self.updates if not term.shape or term in self.slots]
 
     @property
     def results(self) -> list[Term]:
@@ -116,6 +119,7 @@ class Planner:
         rate = self._stand_in(slot, "lr", float(self.optimizer.lr))
         for leaf in filter(self._is_trained, gradients):
             self._update(leaf, gradients[leaf], rate)
+            self.result.moved += self.packs.get(leaf, [leaf])
         met = {(bool(x.shape), x.dtype) for x in self.terms.all if self.term_of[rate] in x.args}
         if [is_array for is_array, _ in met] == [True]:
             slot.array = np.zeros((), met.pop()[1])
@@ -139,6 +143,7 @@ class Planner:
         moved = self.optimizer.update(leaf, g, state, rate)
         for old, new in zip(before, self._translate([*state.values(), moved]), strict=True):
             self.result.updates[self.term_of[old]] = new
+            new.label = f"new_{self.term_of[old].label}"
 
     def _is_input(self, x: Value) -> bool:
         return x in self.trace.inputs or x in self.packs

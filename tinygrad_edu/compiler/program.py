@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import QUIET, Data
+from ..engine.pitfalls import note_step
 from ..engine.storage import add_grad, overwrite
 from ..engine.value import Value
 from ..nn import SGD, Adam, Optimizer
@@ -81,6 +82,7 @@ class Program:
         self.putters = [plan.slot_of(term).put for term in plan.returned]
         self.receivers = plan.receivers
         self.spent = (step.optimizer.number,)
+        self.moved = plan.moved
 
     def run(
         self, nodes: Sequence[Any], numbers: Sequence[Data], assigned: Iterable[Value]
@@ -111,6 +113,8 @@ class Program:
         if not self.in_place:
             for k, place in self.updated:
                 overwrite(nodes[place], args[k])
-        if not self.inline:
+        if self.inline:
+            note_step(self.optimizer, self.moved)
+        else:
             self.optimizer.step()
         return loss

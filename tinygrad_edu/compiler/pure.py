@@ -19,6 +19,7 @@ from ..engine.ops.noise import rewinding_noise
 from ..engine.source import user_line
 from ..engine.value import Value, as_value
 from ..nn import Optimizer
+from ..support import trees
 from ..support.arguments import argument_names
 from .program import CompiledStep, Program
 from .recording import drawn
@@ -45,13 +46,11 @@ class PureStep(CompiledStep):
         numbers: list[Data] = []
         key: list[Any] = [self._updates_inline()]
         for x in args:
-            if type(x) is not np.ndarray or x.dtype not in _TAKEN_AS_THEY_ARE or not x.ndim:
-                if _is_setting(x):
-                    key.append((type(x), x))
-                    continue
-                x = _argument_numbers(x)
-            numbers.append(x)
-            key.append((x.shape, x.dtype) if type(x) is np.ndarray else type(x))
+            if type(x) is np.ndarray and x.dtype in _TAKEN_AS_THEY_ARE and x.ndim:
+                numbers.append(x)
+                key.append((x.shape, x.dtype))
+            else:
+                key.append(_take_in(x, numbers))
         for traced in self._traced.get(tuple(key), ()):
             if traced.settings() == traced.settings_then:
                 break
@@ -72,6 +71,25 @@ class PureStep(CompiledStep):
         return loss
 
 
+def _take_in(arg: Any, numbers: list[Data]) -> Any:
+    """Add the numbers in `arg` to `numbers`, and return all of it that a trace depends on."""
+    if _is_setting(arg):
+        return type(arg), arg
+    if (parts := _opened(arg)) is not None:
+        return type(arg), *((key, _take_in(part, numbers)) for key, part in parts)
+    numbers.append(x := _argument_numbers(arg))
+    return (x.shape, x.dtype) if type(x) is np.ndarray else type(x)
+
+
+def _opened(arg: Any) -> trees.Branches:
+    """A tuple or a dict, such as an LSTM's (h, c), holds several arguments. A list is one array."""
+    return None if isinstance(arg, list) else trees.branches(arg)
+
+
+def _stand_in(path: trees.Path, arg: Any) -> Any:
+    return arg if _is_setting(arg) else as_value(_argument_numbers(arg))
+
+
 def _is_setting(arg: Any) -> bool:
     """Such an argument is passed on as it is, and each of its values has a trace of its own."""
     return isinstance(arg, int | str | None)
@@ -79,7 +97,7 @@ def _is_setting(arg: Any) -> bool:
 
 def _argument_numbers(arg: Any) -> Data:
     is_constant = isinstance(arg, Value) and not arg.requires_grad
-    if not (is_constant or isinstance(arg, np.ndarray | np.generic | float | list | tuple)):
+    if not (is_constant or isinstance(arg, np.ndarray | np.generic | float | list)):
         raise CompileError(
             f"with pure=True the arguments are arrays, numbers and text, not {type(arg).__name__}. "
             "Pass an array, such as table.to_numpy(), or leave out pure=True"
@@ -92,8 +110,8 @@ class _Traced:
 
     def __init__(self, step: PureStep, args: Sequence[Any], guarded: bool) -> None:
         run = _Run()
-        stand_ins = [x if _is_setting(x) else as_value(_argument_numbers(x)) for x in args]
-        run.arguments = [x for x in stand_ins if isinstance(x, Value)]
+        stand_ins = trees.map_leaves(_stand_in, args, _opened)
+        run.arguments = [x for x in trees.leaves(stand_ins) if isinstance(x, Value)]
         loss = run.call(step.loss_fn, stand_ins)
         nodes = nodes_of(loss, *run.assigned.values(), since=run.start)
         run.refuse_untraceable(nodes)
@@ -202,7 +220,7 @@ def _refuse_other_loss(traced: float, function: Callable[..., Any], args: Sequen
     """Plain arrays do a few things that Values do not: small integers wrap around, for one."""
     try:
         with np.errstate(all="ignore"):
-            copies = [x.copy() if isinstance(x, np.ndarray) else x for x in args]
+            copies = trees.map_leaves(lambda _, x: x.copy() if type(x) is np.ndarray else x, args)
             eager = _Run().call(function, copies).item()
     except (AttributeError, TypeError):  # it is written for Values alone, as in X.relu()
         return

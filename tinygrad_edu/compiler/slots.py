@@ -50,8 +50,8 @@ class StateSlot:
         found, like = state.get(self.key, 0.0), numbers[self.place]
         if not self.is_array:
             return float(found)
-        if type(found) is not np.ndarray or found.dtype != like.dtype or not found.flags.writeable:
-            found = state[self.key] = np.full(like.shape, found, like.dtype)
+        if type(found) is not np.ndarray or found.dtype != like.dtype:
+            return np.full(like.shape, found, like.dtype)
         return found
 
     def put(self, nodes: Nodes, new: Data) -> None:

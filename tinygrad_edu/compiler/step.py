@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from ..engine.storage import overwrite
 from ..engine.value import Value
 from ..structure.names import array_names
 from ..support.arguments import argument_names
-from .deferred import Deferred
 from .program import CompiledStep, Program
 from .pure import PureStep
 from .recording import Recording, Traces
@@ -80,9 +78,7 @@ class DeferringStep(CompiledStep):
         nodes, numbers, tape = recording.nodes, recording.numbers, recording.tape
         ending = recording.meet(loss)
         flags = tuple([x.requires_grad for x in nodes])
-        if noted := [x for x in nodes if x.notes]:
-            refuse_hooks(noted)
-            _forget_early_gradients(noted)
+        refuse_hooks(nodes)
         trained = self._trained_places(recording)
         if recording.needs_eager:
             return None
@@ -157,14 +153,6 @@ def _as_bytes(x: Data) -> bytes:
 
 def _changed(program: Program, numbers: Sequence[Data]) -> list[int]:
     return [i for i, before in program.fixed.items() if _as_bytes(numbers[i]) != before]
-
-
-def _forget_early_gradients(nodes: list[Value]) -> None:
-    """Reading `.grad` inside the function leaves zeros there, which would hide the gradient."""
-    for node in nodes:
-        if type(node) is Deferred:
-            with suppress(AttributeError):
-                del node.raw_grad
 
 
 _OUR_LOSSES = (nn.mse, nn.cross_entropy, nn.binary_cross_entropy, nn.hinge)

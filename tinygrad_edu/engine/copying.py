@@ -15,6 +15,7 @@ from .backward import topological_order
 from .mode import switched
 from .node import Node
 from .source import locate
+from .storage import read
 
 
 class _Listed:
@@ -41,7 +42,7 @@ class Copyable(Node):
         behind: list[Node] = topological_order(self, enter=lambda x: x not in listed.nodes)
         ancestors = [x for x in behind[:-1] if x not in listed.nodes]
         listed.nodes.update(behind)
-        record = snapshot(self.raw), self.op, self.inputs, self.saved, self.params
+        record = snapshot(read(self, "a copy")), self.op, self.inputs, self.saved, self.params
         gradient = None if self.raw_grad is None else _locked(self.raw_grad, copy=True)
         notes = {
             "raw_grad": gradient,

@@ -15,6 +15,7 @@ from ..engine.mode import MODE, Mode, ModuleCall, current_mode, nesting, switche
 from ..engine.node import next_serial
 from ..engine.provenance import is_declared
 from ..engine.source import user_frame
+from ..engine.storage import read
 from ..engine.value import Value
 from ..support.text import counted
 from . import lost_weights
@@ -78,6 +79,8 @@ class Module:
             # As in `self.mean = 0.9 * self.mean + ...`: the attribute is still part of the state.
             state = tuple({*self.declaration.state, name})
             self.declaration = replace(self.declaration, state=state)
+        if old is not None and name in self.declaration.state and isinstance(new, Value):
+            read(new, f"setting .{name}")  # a pure step would not set it again
         super().__setattr__(name, new)
 
     @property

@@ -13,6 +13,7 @@ from ..engine.backward import chain_rule, walk
 from ..engine.graph import nodes_of, passes_back
 from ..engine.pitfalls import start_gradient
 from ..engine.slices import scatter_together
+from ..engine.storage import read
 from ..engine.value import Value
 from ..engine.zeros import zero_over_nan
 
@@ -67,6 +68,7 @@ class BackwardPass:
     """The record of one real backward pass from `root`. It changes no `.data` and no `.grad`."""
 
     def __init__(self, root: Value, g: Data | None = None) -> None:
+        read(root, "a tool's backward pass")
         self.root = root
         self.nodes = nodes_of(root)  # in the order of the forward pass
         self.grads: dict[Value, Data] = {}  # in the order of the backward pass

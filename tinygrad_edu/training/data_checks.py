@@ -12,6 +12,7 @@ import numpy as np
 from ..data.dataset import hold_out
 from ..engine.conversion import holds_values
 from ..engine.no_grad import no_grad
+from ..engine.storage import read
 from ..engine.value import as_value
 from ..nn.fitted import TRACED_INPUT, Fitted, column_names, fitted_of, in_order
 from ..nn.looking import looking_only
@@ -30,7 +31,7 @@ class Examples(NamedTuple):
 def as_array(given: Any, name: str) -> Array:
     """Finite numbers, a row for each example. An array is not copied, and integers stay so."""
     if holds_values(given):
-        given = as_value(given).raw
+        given = read(as_value(given), f"passing it as {name}")
     if np.ma.is_masked(given):
         raise ValueError(f"{name} has masked entries. Fill them in, or leave those rows out")
     try:

@@ -12,6 +12,7 @@ import numpy as np
 from .. import nn
 from ..engine.no_grad import no_grad
 from ..engine.provenance import made_by
+from ..engine.storage import read
 from ..engine.value import Value, as_value
 from ..nn.fitted import fitted_of, in_order, no_and_yes, thresholds_of
 from ..nn.looking import looking_only
@@ -50,7 +51,7 @@ def predict(model: Model, X: Any) -> Array:
     X = as_array(in_order(X, known_of(model, X).columns), "X")
     size = chunk_size(X)
     with evaluating(model), no_grad():
-        outputs = [_output(model(X[rows])).raw for rows in chunks(len(X), size)]
+        outputs = [read(_output(model(X[rows])), "predict") for rows in chunks(len(X), size)]
     if np.shape(outputs[0])[:1] != (min(len(X), size),):
         raise ValueError(
             f"X must have a row for each example, but the model turned its shape {X.shape} into "
