@@ -290,3 +290,68 @@ def test_each_marked_step_that_reads_the_input_has_an_arrow_from_it():
 
     diagram = BlockDiagram(run(Marked(1.0), SEQUENCES), Canvas(None, 12, False))
     assert [block.time_step for block in diagram.input.users] == [0, 1, 2]
+
+
+def test_a_relu_with_a_cap_saturates_on_large_sums_only():
+    capped = nn.Layer(6, 16, lambda z: z.clip(0, 6), bias=-0.5, seed=0)
+    model = nn.Sequential(capped, nn.Layer(16, 3, "identity", seed=0))
+    assert not kinds(tg.gradient_flow(nn.cross_entropy(model(X), y), model))
+    assert "saturated" in kinds(tg.gradient_flow(nn.cross_entropy(model(100 * X), y), model))
+
+
+def test_a_number_in_an_activation_is_no_arrow_from_the_input():
+    own_sigmoid = nn.Layer(8, 8, lambda z: 1 / (1 + (-z).exp()))
+    model = nn.Sequential(nn.Layer(6, 8), nn.LayerNorm(8), own_sigmoid, nn.Layer(8, 3))
+    diagram = BlockDiagram(run(model, X), Canvas(None, 12, False))
+    assert [block.name for block in diagram.input.users] == ["layers.0"]
+
+
+@pytest.mark.parametrize("scale", [lambda z: z, lambda z: 2 * z])
+def test_a_branch_that_ends_in_zeros_is_not_symmetric(scale):
+    (first, inner, head), zeros = matrices((6, 8), (8, 8), (8, 3)), Value(np.zeros((8, 8)))
+    h = (X @ first).relu()
+    loss = nn.cross_entropy((h + scale((h @ inner).relu() @ zeros)).relu() @ head, y)
+    assert not kinds(tg.gradient_flow(loss, [first, inner, zeros, head]))
+
+
+def test_a_gain_on_a_branch_is_no_dense_layer():
+    (first, inner, head), gain = matrices((6, 8), (8, 8), (8, 3)), Value(0.1)
+    h = (X @ first).relu()
+    loss = nn.cross_entropy((h + gain * (h @ inner).relu()) @ head, y)
+    layers = tg.gradient_flow(loss, [first, inner, gain, head]).layers
+    assert [(x.kind, x.units) for x in layers if x.name == "gain"] == [("code", 8)]
+
+
+class Adapted(nn.Module, kind="dense"):
+    def __init__(self):
+        self.weight, self.down, self.up = matrices((8, 6), (2, 6), (8, 2))
+
+    def forward(self, x):
+        return (x @ self.weight.T + x @ self.down.T @ self.up.T)[:, :4]
+
+
+@pytest.mark.parametrize("first", [Adapted(), nn.Layer(6, 8, lambda z: z[:, :4] * z[:, 4:])])
+def test_the_first_weights_are_plotted_whatever_their_layer_does_next(first):
+    model = nn.Sequential(first, nn.Layer(4, 3))
+    (image,) = tg.plot_weights(model, X).figure.axes[0].images
+    assert np.array_equal(image.get_array(), first.weight.data)
+
+
+def test_edges_whose_gradients_are_not_known_show_their_weights():
+    first, head = matrices((6, 4), (4, 3))
+    for weights, key in [(first, "size of gradient"), (first * np.eye(6, 4), "positive weight")]:
+        loss = nn.cross_entropy((X @ weights).tanh() @ head, y)
+        assert key in tg.draw([first, head], loss).source
+
+
+def test_a_parameter_after_the_last_layer_is_drawn_with_the_loss():
+    (first, head), temperature = matrices((6, 4), (4, 3)), Value(2.0)
+    scores = (X @ first).tanh() @ head
+    loss = nn.cross_entropy(scores / temperature, y)
+    assert ">1 parameter<" in tg.draw([first, head, temperature], loss).source
+    assert "part of the loss" in tg.draw([first, head], nn.cross_entropy(scores, y)).source
+
+
+def test_a_loss_without_layers_is_no_layer():
+    left, right = matrices((32, 2), (6, 2))
+    assert not tg.gradient_flow(nn.mse(left @ right.T, X), [left, right]).layers

@@ -209,7 +209,7 @@ def _connect(block: Block, block_of: dict[Value, Block], finder: DenseFinder) ->
                 continue
             if x in finder.from_parameters:
                 weights.append(x)
-            elif source or x.shape or x.requires_grad or block.dense:
+            elif source or x.shape or x.requires_grad or node in finder.products:
                 uses[source].append((node, i))
         users = finder.users[node]
         is_used_outside = any(block_of[x] is not block for x in users)

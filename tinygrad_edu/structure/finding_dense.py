@@ -81,10 +81,9 @@ class DenseFinder:
 
     def _is_a_term(self, product: Value, w: Value, x: Value) -> bool:
         """Whether the elementwise `product` of weights and data is part of a weighted sum."""
-        roles = {role(user) for user in self.users[product]}
         if w.shape:
-            return "total" in roles and bool(x.shape)
-        is_gain = x.ndim > 1 and x.shape[-1] > 1 and "sum" not in roles  # on a whole layer
+            return bool(x.shape) and any(role(user) == "total" for user in self.users[product])
+        is_gain = x.ndim > 1 and x.shape[-1] > 1  # one number times a whole layer
         return made_by(w) is None and not is_gain
 
     def _takes_weights_as_input(self, node: Value) -> bool:
@@ -95,18 +94,25 @@ class DenseFinder:
         return not own.issuperset(self.parameters_behind(node.inputs))
 
     def misread_modules(self) -> dict[Value, ModuleCall]:
-        """The ops of each dense module that is not one weighted sum of the size of its output."""
-        ops: dict[ModuleCall, list[Value]] = defaultdict(list)
-        for node in self.nodes:
-            if node.inputs and node.call and type(node.module).declaration.kind == "dense":
-                ops[node.call].append(node)
-        sizes = defaultdict(list)
+        """The ops of each dense module whose weights do more than one sum with a matrix."""
+        sites, explained = defaultdict(list), set(self.from_parameters)
         for site in self._weighted_sums():
-            last_in_call = {node.call: node for node in site.sums}  # two layers may be added up
-            for call, node in last_in_call.items():
-                sizes[call].append(node.size)
-        misread = [call for call in ops if sizes[call] not in ([], [ops[call][-1].size])]
-        return {node: call for call in misread for node in ops[call]}
+            explained.update(site.sums)
+            for call in {node.call for node, _ in site.products}:
+                sites[call].append(site)
+        with_other_uses = {
+            user.call
+            for w in self.from_parameters
+            for user in self.users.get(w, ())
+            if user not in explained
+        }
+        misread = {
+            call
+            for call, own in sites.items()
+            if call is not None and type(call.module).declaration.kind == "dense"
+            if len(own) > 1 or call in with_other_uses or any(w.ndim > 2 for w in own[0].weights)
+        }
+        return {x: x.call for x in self.nodes if x.inputs and x.call and x.call in misread}
 
     def _is_network(self, node: Value) -> bool:
         """Whether `node` is surely part of the network, and not of the loss."""

@@ -13,7 +13,7 @@ from ..engine.provenance import is_declared
 from ..engine.value import Value
 from ..nn.plain import as_module
 from ..support.text import numbered_uses
-from .blocks import Arrow, Block, find_blocks
+from .blocks import Arrow, Block, find_blocks, parameters_of
 from .dense import DenseLayer
 from .finding_dense import DenseFinder
 from .letters import short_symbols, textbook_letters
@@ -89,6 +89,12 @@ class Structure:
             elif block.module is not None:
                 block.name = self.names.of_module(block.module)
         return blocks
+
+    @property
+    def parameters_of_the_loss(self) -> list[Value]:
+        """Those that come in only after the last layer, as a learned temperature does."""
+        in_layers = set(parameters_of(x for x in self.blocks if x.kind != "loss"))
+        return [p for p in parameters_of(self.blocks) if p not in in_layers]
 
     @property
     def arrows(self) -> list[Arrow]:

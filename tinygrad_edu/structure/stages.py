@@ -35,7 +35,7 @@ def find_stages(structure: Structure) -> list[Stage]:
             groups[block].append(block)
         elif block.kind == "recurrent":
             groups[id(block.module)].append(block)
-        elif block.parameters and block.kind != "loss":
+        elif block.parameters and not _is_the_loss(block):
             groups[block.depth, *block.parameters].append(block)
 
     stages = [_stage(blocks, structure) for blocks in groups.values()]
@@ -51,6 +51,11 @@ def find_stages(structure: Structure) -> list[Stage]:
     for stage, name in zip(stages, numbered_uses([x.name for x in stages]), strict=True):
         stage.name = name
     return stages
+
+
+def _is_the_loss(block: Block) -> bool:
+    """Where no layer was found, all the code up to the one number at the end is a single block."""
+    return block.kind == "loss" or (not block.users and not block.outputs[-1].shape)
 
 
 def _stage(blocks: list[Block], structure: Structure) -> Stage:
@@ -102,7 +107,8 @@ def _site(block: Block, structure: Structure) -> Site:
     site = Site([], z, block.nodes, steps=steps)
     if z.shape:  # the units are what the last weights have one slice each for
         last = [x for node in block.nodes for x in node.inputs if x in weights][-1:]
-        site.axis = next((axis for w in last for _, axis in matching_axes(w, z)), -1)
+        axes = (axis for w in last for _, axis in matching_axes(w, z))
+        site.axis = next(axes, -1 if z.ndim > 1 else None)
     if block.kind == "convolution":  # each filter is a unit with a row of weights
         for node in block.nodes:
             found = [(node, i) for i, x in enumerate(node.inputs[:2]) if x in weights]

@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..structure import Block
 from ..structure.dense import Site
 from ..support.arguments import whole_size
 from ..support.arrays import Array
@@ -112,7 +113,7 @@ def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
         raise ValueError(f"this model has no {asked}. Its weights: {listed(paths.values(), 12)}")
     blocks = [x for x in passes.structure.blocks if set(x.parameters) & set(wanted)]
     # A table that is looked up or only added, as that of positions is, is no layer.
-    layers = [x for x in blocks if x.dense or x.kind not in ("code", "sum")]
+    layers = [x for x in blocks if x.dense or x.kind not in ("code", "sum") or _declares_dense(x)]
     # Weights that meet only zeros, as a recurrent state starts, are not the first that data meets.
     layers.sort(
         key=lambda x: x.kind == "dense" and x.dense is not None and not x.dense.inputs.any()
@@ -136,6 +137,10 @@ def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
     if square_first and not any(x.kind == "convolution" for x in blocks):
         weights = np.swapaxes(weights.T, -1, -2)  # from (5, 5, channels, filters)
     return weights, "filter"
+
+
+def _declares_dense(block: Block) -> bool:
+    return block.module is not None and block.module.declaration.kind == "dense"
 
 
 def _side_by_side(images: Array) -> Array:

@@ -37,7 +37,7 @@ class Measured:
         none = np.zeros(outputs.shape, bool)
         off, saturated = (none if x is None else x for x in flat_outputs(self.layer))
         self.always_on = int((~off).all(axis=0).sum())  # units that are off for no example
-        copies, self.stay_copies = _copies(self.layer, deltas)
+        copies, self.stay_copies, self.act_alike = _copies(self.layer, deltas, outputs)
 
         grad_norm, delta_norm = length(gradients), length(deltas)
         own_sums = [site.sums[-1] for site in self.layer.sites]
@@ -135,8 +135,11 @@ def flat_outputs(layer: DenseLayer) -> tuple[Array | None, Array | None]:
     if flat_ends == 1:
         return off, None
     if middle[1] < OFF * steepest <= middle[2]:  # it is off from 0 down, as a ReLU with a cap is
-        is_positive = layer.table(lambda site: site.z.raw) > 0
-        return off & ~is_positive, flat & is_positive
+        off &= layer.table(lambda site: site.z.raw) <= 0
+        is_large = (
+            np.abs(layer.table(lambda site: site.slopes(np.abs(site.z.raw)))) < FLAT * steepest
+        )
+        return off, is_large & ~off.all(axis=0)  # a dead unit is not counted twice
     return None, flat
 
 
@@ -158,15 +161,19 @@ def slopes_across(site: Site) -> list[float]:
         return [1.0] * len(places)
 
 
-def _copies(layer: DenseLayer, deltas: Array) -> tuple[int, bool]:
-    """How many units repeat an earlier one's weights, and whether they get the same δ too."""
+def _copies(layer: DenseLayer, deltas: Array, outputs: Array) -> tuple[int, bool, bool]:
+    """How many units repeat an earlier one's weights, and whether its δ and its output too."""
     rows = layer.by_unit(Site.unit_weights)
     if rows is None:
-        return 0, False
+        return 0, False, False
     rounding = np.finfo(layer.sites[0].z.dtype).eps  # which training adds, even to copies
     order = np.argsort(rows @ np.cos(np.arange(rows.shape[1])))  # equal rows meet
-    weights, deltas = rows[order], deltas[:, order]
+    weights = rows[order]
     gaps = np.abs(np.diff(weights, axis=0)).max(axis=1)
     repeats = np.flatnonzero(gaps <= rounding**0.75 * np.abs(weights[1:]).max(axis=1))
-    same = np.allclose(deltas[:, repeats], deltas[:, repeats + 1], rounding**0.5, rounding)
-    return len(repeats), bool(len(repeats) and same)
+
+    def are_same(table: Array) -> bool:
+        first, second = table[:, order[repeats]], table[:, order[repeats + 1]]
+        return len(repeats) > 0 and np.allclose(first, second, rounding**0.5, rounding)
+
+    return len(repeats), are_same(deltas), are_same(outputs)

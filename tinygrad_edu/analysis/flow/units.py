@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable
 
 from ...support.text import listed
-from .measure import Measured
-from .report import Finding, LayerFlow, TimeFlow
+from .measure import Measured, slopes_across
+from .report import Finding, TimeFlow
 
 SATURATED = 0.6  # the share of a hidden layer's outputs
 SOLVED = 0.1  # an error below which large weights and sure units are what training is meant to give
@@ -18,7 +18,7 @@ _SMALLER_SUMS = "Scale the inputs to a spread near 1 and start from smaller weig
 
 def symmetric(layers: list[Measured]) -> Finding | None:
     # Output units have targets of their own to tell them apart, so they may start equal.
-    sick = [x for x in layers if x.is_hidden and (x.stay_copies or _starts_alike(x.row))]
+    sick = [x for x in layers if x.is_hidden and (x.stay_copies or _starts_alike(x))]
     if not sick:
         return None
     worst = max(sick, key=lambda x: (x.stay_copies, x.row.copies))
@@ -37,9 +37,12 @@ def symmetric(layers: list[Measured]) -> Finding | None:
     )
 
 
-def _starts_alike(layer: LayerFlow) -> bool:
+def _starts_alike(x: Measured) -> bool:
     """Among many units a few match by chance, and a residual branch may well end in zeros."""
-    return layer.copies > 0.05 * layer.units and layer.activation != "identity"
+    if not x.act_alike or x.row.copies <= 0.05 * x.row.units:
+        return False
+    is_linear = x.row.activation == "identity" or len(set(slopes_across(x.layer.sites[0]))) == 1
+    return not is_linear
 
 
 def dead_units(layers: list[Measured], error: float) -> Finding | None:

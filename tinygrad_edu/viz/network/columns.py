@@ -42,7 +42,7 @@ def is_mlp(passes: Run) -> bool:
     layers, blocks = passes.structure.layers, passes.structure.blocks
     if not layers or any(x.kind not in ("dense", "reshape", "loss") for x in blocks):
         return False
-    if any(x.time_step is not None for x in blocks):
+    if any(x.time_step is not None for x in blocks) or passes.structure.parameters_of_the_loss:
         return False
     for layer in layers:
         # A filter is used at many places: it has several products, or more rows than examples.

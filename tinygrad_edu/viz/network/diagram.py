@@ -16,7 +16,7 @@ from .. import style
 from ..graph.labels import Label, line, small, stacked
 from ..picture import Diagram
 from ..style import GRADIENT, INK, MUTED, LogScale, shortened
-from .boxes import Box, shapes_text
+from .boxes import Box, shapes_text, weights_lines
 from .canvas import Canvas, Point
 from .caption import aligned, caption, colour_key, spaced
 from .folding import Folder
@@ -64,9 +64,11 @@ class BlockDiagram:
         first = Box("input", "input", [self.input])
         first.shape = shapes_text(data[:1]) if shape is None else shape_text(shape)
         ends = [self.output, *(x for x in self.passes.structure.blocks if x.kind == "loss")]
+        weights = weights_lines(self.passes.structure.parameters_of_the_loss)
         if loss is None:
-            return first, Box("output", "output", ends)
-        return first, Box("output", "loss", ends, details=[self.canvas.computed(loss[1], 4)])
+            return first, Box("output", "output", ends, details=weights)
+        value = self.canvas.computed(loss[1], 4)
+        return first, Box("output", "loss", ends, details=[*weights, value])
 
     def _unconnected_parameters(self) -> None:
         boxes = [

@@ -39,7 +39,11 @@ class MlpPicture:
             raise ValueError("there are no gradients yet: call backward(), or pass a target")
         if edges == "auto" and not all(place.numbered for place in self.places[1:]):
             edges = "gradients"
-        self.by_gradient = edges == "gradients" and self.has_gradients and not canvas.blank
+        # Where the weights are computed, as W * mask is, no single edge has a gradient to show.
+        wired = [x for x, place in zip(self.columns, self.places, strict=True) if place.wired]
+        are_known = all(x.grad_size is None or x.weight_grads is not None for x in wired)
+        can_show = self.has_gradients and are_known and not canvas.blank
+        self.by_gradient = edges == "gradients" and can_show
 
         weights: list[float] = []
         sizes: list[float] = []
@@ -102,6 +106,9 @@ class MlpPicture:
             ("|…|: norm", GRADIENT, self.has_gradients and blocks),
         ]
         signs = [small(text, colour) for text, colour, is_used in used if is_used]
+        structure = self.passes.structure
+        if not structure.finder.in_model and not structure.layers[-1].sites[0].steps:
+            notes.append("Whatever follows the last weighted sum counts as part of the loss.")
         if one and not has_blames:
             notes.append("Pass a target too, to see each unit's blame.")
         return caption(self.passes, self.canvas, self.examples, [colours, signs], notes)
