@@ -422,19 +422,41 @@ def test_a_tool_that_reads_numbers_is_followed_or_refused(numbers_of, agree):
         tg.jit(*build(), pure=True)(*batches[0])
 
 
-def test_a_pure_step_refuses_state_that_is_moved_by_assigning_an_attribute():
-    class Centre(nn.Module):
+@pytest.mark.parametrize("state", [(), ("mean",)])
+@pytest.mark.parametrize("start", [np.zeros(2), Value(np.zeros(2), requires_grad=False)])
+def test_a_pure_step_refuses_state_that_is_moved_by_assigning_an_attribute(start, state):
+    class Centre(nn.Module, state=state):
         def __init__(self):
-            self.w, self.mean = Value(np.ones(2)), Value(np.zeros(2), requires_grad=False)
+            self.w, self.mean = Value(np.ones(2)), start
 
         def forward(self, x):
             self.mean = 0.9 * self.mean + 0.1 * (x * self.w).mean(axis=0).detach()
             return x * self.w
 
     model = Centre()
-    with pytest.raises(CompileError, match=r"setting \.mean"):
+    with pytest.raises(CompileError, match=r"Centre\.mean is carried from step to step"):
         tg.jit(lambda x: model(x).sum(), nn.SGD(model), pure=True)(np.ones((3, 2)))
-    assert model.mean.data.tolist() == [0, 0]
+    if state or isinstance(start, Value):
+        assert model.mean is start
+
+
+def test_an_attribute_that_carries_nothing_between_steps_compiles(both_agree):
+    class Cell(nn.Module):
+        def __init__(self):
+            self.w, self.out = Value(np.eye(2)), np.zeros(2)
+
+        def forward(self, x):
+            self.h = np.zeros(2)
+            for row in x:
+                self.h = (row + self.w @ self.h).tanh()
+            self.out = self.h * 2
+            return self.out
+
+    def build():
+        cell = Cell()
+        return lambda x: cell(x).sum(), nn.SGD(cell, 0.1)
+
+    both_agree(build, [(X,), (-X,), (X,)])
 
 
 @pytest.mark.parametrize("optimizer", [partial(nn.SGD, momentum=0.9), nn.Adam])

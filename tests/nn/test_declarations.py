@@ -71,7 +71,12 @@ def test_the_seed_of_fit_reaches_any_kind_of_dropout():
         def forward(self, x):
             return x + self.generator.normal(size=x.shape) if self.training else x
 
-    assert fitted(Noise()).loss == fitted(Noise()).loss
+    class AlwaysOn(nn.Dropout):
+        def forward(self, x):
+            return x * (self.rng.random(x.shape) > self.p)
+
+    for cls in (Noise, AlwaysOn):
+        assert fitted(cls()).loss == fitted(cls()).loss
 
 
 def test_a_large_setting_need_not_be_a_size(tmp_path):
@@ -117,10 +122,17 @@ SINE = tg.Op("sine", np.sin, lambda g, out, x: g * np.cos(x))
 SQUARE = tg.Op("square", np.square, lambda g, out, x: g * 2 * x)
 
 
-@pytest.mark.parametrize(("saved", "other"), [(SINE, SQUARE), (partial(np.sin), partial(np.cos))])
+@pytest.mark.parametrize(
+    ("saved", "other"),
+    [
+        (SINE, SQUARE),
+        (partial(np.sin), partial(np.cos)),
+        (partial(tg.leaky_relu, slope=0.2), partial(tg.leaky_relu, slope=0.9)),
+    ],
+)
 def test_another_op_is_another_network(saved, other, tmp_path):
     path = tmp_path / "layer.safetensors"
     nn.save(layer := nn.Layer(4, 3, saved), path)
     assert np.array_equal(nn.load(path, into=nn.Layer(4, 3, saved))(X).data, layer(X).data)
-    with pytest.raises(ValueError, match=r"another network: activation is \w+ here, sine? there"):
+    with pytest.raises(ValueError, match=r"another network: activation is .+ here, .+ there"):
         nn.load(path, into=nn.Layer(4, 3, other))

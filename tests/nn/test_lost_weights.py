@@ -1,5 +1,7 @@
 """Whatever a forward pass learns from is trained and saved, or refused by name."""
 
+import copy
+import pickle
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -373,3 +375,52 @@ def test_of_two_weights_from_outside_the_untrained_one_is_named():
     model = holding(lambda self, x: x * trained * forgotten @ self.w, w=ones(3))
     with pytest.raises(ValueError, match=rf"made at {forgotten.line}\."):
         by_hand(model, nn.SGD([*model.parameters(), trained]))
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_layer_that_is_replaced_in_a_list_after_the_optimiser_is_refused(has_run, compiled):
+    model = nn.MLP(3, [4, 1], seed=0)
+    optimizer = nn.SGD(model)
+    if has_run:
+        by_hand(model, optimizer)
+    model.layers[-1] = nn.Layer(4, 1)
+    with pytest.raises(ValueError, match=r"layers\.1\.weight was made .* after the optimiser"):
+        if compiled:
+            tg.jit(lambda: nn.mse(model(X), y), optimizer)()
+        else:
+            by_hand(model, optimizer)
+    by_hand(model, nn.SGD(model))
+
+
+def test_a_model_that_is_built_after_the_optimiser_may_leave_weights_out_of_it():
+    body = nn.Layer(3, 4, seed=0)
+    optimizer, before = nn.SGD(body), body.weight.data.copy()
+    by_hand(nn.Sequential(body, nn.Layer(4, 1, seed=0)), optimizer)
+    assert (body.weight.data != before).all()
+
+
+class Headed(nn.Module):
+    def __init__(self):
+        self.body, self.head = nn.Layer(3, 4, seed=0), nn.Layer(4, 1, seed=0)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copied_optimiser_tells_late_weights_from_its_own(copied):
+    model = Headed()
+    for_body = nn.SGD(model.body)
+    model.head = nn.Layer(4, 1, seed=1)
+    model, for_body, for_head = copied((model, for_body, nn.SGD(model.head)))
+    before = model.state_dict()
+    nn.mse(model(X), y).backward()
+    for_body.step()
+    for_head.step()
+    assert all((before[name] != now).any() for name, now in model.state_dict().items())
+
+    model, optimizer = copied((model, nn.SGD(model)))
+    model.head = nn.Layer(4, 1)
+    with pytest.raises(ValueError, match="after the optimiser"):
+        by_hand(model, optimizer)

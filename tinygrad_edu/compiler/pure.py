@@ -121,7 +121,7 @@ class _Traced:
         outside = [x for x in nodes if x.serial < run.start and x.op is None]
         self.leaves = [*dict.fromkeys([*outside, *step.optimizer.parameters])]
         self.arrays = [x for x in self.leaves if x.shape]
-        self.modules = [*{id(module): module for module in run.modules}.values()]
+        self.modules = [module for module, _ in run.modules.values()]
         self.with_strays = [module for module in self.modules if module._strays]
         self.settings_then = self.settings()
         self.draws = [(x.op, x.saved, x.params) for x in run.noise if x.op is not None]
@@ -151,18 +151,41 @@ class _Run:
         self.start = next_serial()
         self.arguments: list[Value] = []
         self.noise: list[Value] = []
-        self.modules: list[Any] = []
+        self.modules: dict[int, tuple[Any, dict[str, Any]]] = {}  # each with its first attributes
         self.assigned: dict[Value, Value] = {}
         self.refusal: CompileError | None = None
 
     def call(self, function: Callable[..., Any], args: Sequence[Any]) -> Value:
-        hooks = {"on_read": self.on_read, "defer": self, "on_call": self.modules.append}
+        hooks = {"on_read": self.on_read, "defer": self, "on_call": self.on_call}
         try:
             with switched(recording=True, **hooks), rewinding_noise():
-                return checked_loss(function(*args))
+                loss = checked_loss(function(*args))
+            self.refuse_moving_state()
+            return loss
         finally:
             if self.refusal:  # even if the function, or NumPy, caught it
                 raise self.refusal
+
+    def on_call(self, module: Any) -> None:
+        self.modules.setdefault(id(module), (module, dict(vars(module))))
+
+    def refuse_moving_state(self) -> None:
+        """Refuse `self.mean = 0.9 * self.mean + ...`, which no later step would run."""
+        for module, before in self.modules.values():
+            for name, old in before.items():
+                new = vars(module).get(name)
+                if new is old or not isinstance(new, Value):
+                    continue
+                if isinstance(old, Value):
+                    is_carried = old.serial < self.start and old in set(nodes_of(new))
+                else:
+                    is_carried = name in type(module).declaration.state
+                if is_carried:
+                    vars(module).update(before)
+                    raise CompileError(
+                        f"{type(module).__name__}.{name} is carried from step to step, but a pure "
+                        f"step does not run {new.line} again. Leave out pure=True"
+                    )
 
     def apply(self, op: Op, args: Sequence[Any], params: Params) -> Value | None:
         if op.kind == "random":

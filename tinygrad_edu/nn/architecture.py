@@ -18,13 +18,13 @@ from ..engine.op import Op
 from ..engine.value import Value
 from ..support import trees
 from .declarations import DECLARED_CLASSES
-from .members import is_array, is_weight, joined
+from .members import PLAIN, is_array, is_weight, joined
 from .module import Module
 from .state import StateDict, copy_of
 
 Architecture: TypeAlias = dict[str, dict[str, Any]]
 
-_NOT_SAVED = ("training", "_made_in_forward", "_strays")
+_NOT_SAVED = ("training", "_made_in_forward", "_made_at", "_has_run", "_strays")
 _CONTAINERS = {"list": list, "tuple": tuple, "dict": dict, "deque": lambda x: deque(x[1:], x[0])}
 
 
@@ -78,7 +78,10 @@ def describe(model: Module, tensors: StateDict) -> Architecture:
 
 
 def _name(function: Any) -> str:
-    function = function.func if isinstance(function, partial) else function
+    if isinstance(function, partial):
+        given = [*enumerate(function.args), *sorted(function.keywords.items())]
+        plain = ", ".join(f"{key}={x!r}" for key, x in given if type(x) in PLAIN)
+        return f"{_name(function.func)}({plain})"
     if isinstance(function, Op):
         return function.name
     return str(getattr(function, "__name__", type(function).__name__))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -162,10 +163,19 @@ def refuse_unless_kept(module: Module, call: ModuleCall) -> None:
         _tell_optimizers(callers[0])
 
 
-def _tell_optimizers(model: Module) -> None:
+def notice_new_part(part: Module, model: Module) -> None:
+    """`part` runs for the first time. A list does not tell of `model.layers[-1] = Layer(...)`."""
+    is_covered = part is not model and model._strays is None  # by the model's own first run
+    if OPTIMIZERS and not is_covered:
+        newest = max((p.serial for p in part.parameters()), default=0)
+        if between := [x for x in OPTIMIZERS if model._made_at < x.made_at < newest]:
+            _tell_optimizers(model, between)
+
+
+def _tell_optimizers(model: Module, optimizers: Iterable[Optimizer] = OPTIMIZERS) -> None:
     """`model` is getting new weights, which the optimisers that train it know nothing of."""
     parameters = model.parameters()
-    for optimizer in OPTIMIZERS:
+    for optimizer in optimizers:
         if any(p in optimizer.state for p in parameters):
             optimizer.changed_models = {**optimizer.changed_models, id(model): model}
 
@@ -174,7 +184,7 @@ def refuse_late_weights(optimizer: Optimizer) -> None:
     """Before a step: refuse a weight with a gradient that came too late for every optimiser."""
     for model in optimizer.changed_models.values():
         for path, p in model.named_parameters():
-            is_late = p.has_grad and p.serial > optimizer.number
+            is_late = p.has_grad and p.serial > optimizer.made_at
             if is_late and not any(p in other.state for other in OPTIMIZERS):
                 raise ValueError(
                     f"{type(model).__name__}.{path} was made at {p.line}, after the optimiser, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -15,7 +16,6 @@ from ..engine.mode import MODE, Mode, ModuleCall, current_mode, nesting, switche
 from ..engine.node import next_serial
 from ..engine.provenance import is_declared
 from ..engine.source import user_frame
-from ..engine.storage import read
 from ..engine.value import Value
 from ..support.text import counted
 from . import lost_weights
@@ -40,7 +40,8 @@ class Module:
 
     declaration = Declaration()
     _fitted = Fitted()
-    _made_in_forward = False
+    _made_in_forward = _has_run = False
+    _made_at: float = math.inf  # the serial number when its constructor ended
     _weight_places: lost_weights.WeightPlaces | None = None
     _strays: lost_weights.Strays | None = None  # known after its first forward pass with a graph
 
@@ -79,8 +80,6 @@ class Module:
             # As in `self.mean = 0.9 * self.mean + ...`: the attribute is still part of the state.
             state = tuple({*self.declaration.state, name})
             self.declaration = replace(self.declaration, state=state)
-        if old is not None and name in self.declaration.state and isinstance(new, Value):
-            read(new, f"setting .{name}")  # a pure step would not set it again
         super().__setattr__(name, new)
 
     @property
@@ -121,6 +120,9 @@ class Module:
         inner = Mode(mode.recording, call, site, None, mode.on_read, mode.defer, mode.on_call)
         is_from_tool = mode.on_call is not None and mode.defer is None  # `jit` runs it for the user
         is_from_user = mode.call is None and not is_from_tool
+        if not (self._has_run or is_from_tool or self._made_in_forward):
+            vars(self)["_has_run"] = True
+            lost_weights.notice_new_part(self, nesting(call)[0].module)
         if is_from_user and self._strays is not None:
             self._strays.check_training(self)
         token = MODE.set(inner)
@@ -234,6 +236,7 @@ def _checked(cls: type[Module], constructor: Callable[..., None]) -> Callable[..
         for name in cls.declaration.state:
             if is_weight(value := vars(self).get(name)):
                 value.requires_grad = False  # it is declared not to be trained
+        self._made_at = next_serial()
         if current_mode().call is not None:
             self._made_in_forward = True
         if not self.declaration.built_in:

@@ -35,7 +35,15 @@ class Optimizer:
         self.max_norm = max_norm
         self.state: dict[Value, State] = {p: {} for p in self.parameters}
         self.number = next_serial()  # marks the gradients that this optimiser has used
+        self._register()
+
+    def _register(self) -> None:
+        self.made_at = next_serial()  # a weight with a higher serial number came too late for it
         OPTIMIZERS.add(self)
+
+    def __setstate__(self, attributes: dict[str, Data]) -> None:
+        vars(self).update(attributes)
+        self._register()  # a copy is as new as the copies of its weights
 
     def update(self, p: Data, g: Data, state: State, lr: Data) -> Data:
         """The new numbers for one parameter. `state` holds what to remember until the next step.

@@ -78,7 +78,8 @@ class Trainer:
         for _, part in module.named_modules():
             if id(part) not in self.modules:
                 self.modules[id(part)] = part
-                if self._rng and part.declaration.kind == "dropout" and not part._made_in_forward:
+                is_dropout = isinstance(part, nn.Dropout) or part.declaration.kind == "dropout"
+                if self._rng and is_dropout and not part._made_in_forward:
                     _seed(part, self._rng)
                 self._start.add([part, *vars(part).values()])
                 part.training = True
