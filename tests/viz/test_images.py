@@ -66,3 +66,11 @@ def test_attention_refusals():
         tg.plot_attention(*networks.cnn()[:2])
     with pytest.raises(ValueError, match="2 entries for 5 steps"):
         tg.plot_attention(*networks.transformer()[:2], labels="ab")
+
+
+@pytest.mark.parametrize("before", [[], [nn.LayerNorm(2)]], ids=["plain", "after a norm"])
+def test_an_example_of_zeros_shows_the_first_layer_too(before):
+    first = nn.Layer(2, 5, "sigmoid", seed=0)
+    model = nn.Sequential(*before, first, nn.Layer(5, 1, seed=0))
+    (image,) = images(tg.plot_weights(model, np.zeros(2)))
+    np.testing.assert_array_equal(image, first.weight.data)

@@ -112,13 +112,7 @@ def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
         asked = "Layer or other weights" if layer is None else f"layer {layer!r}"
         raise ValueError(f"this model has no {asked}. Its weights: {listed(paths.values(), 12)}")
     blocks = [x for x in passes.structure.blocks if set(x.parameters) & set(wanted)]
-    # A table that is looked up or only added, as that of positions is, is no layer.
-    layers = [x for x in blocks if x.dense or x.kind not in ("code", "sum") or _declares_dense(x)]
-    # Weights that meet only zeros, as a recurrent state starts, are not the first that data meets.
-    layers.sort(
-        key=lambda x: x.kind == "dense" and x.dense is not None and not x.dense.inputs.any()
-    )
-    for block in (x for x in layers if x.kind != "lookup"):
+    for block in _first_to_last(blocks, passes.structure.blocks):
         tensors = [p for p in block.parameters if p.ndim > 1 and p in set(wanted)]
         rows = block.dense.by_unit(Site.weight_rows) if block.dense else None
         if rows is not None and all(p.ndim == 2 for p in tensors):
@@ -139,8 +133,29 @@ def _by_unit(passes: Run, layer: str | None) -> tuple[Array, str]:
     return weights, "filter"
 
 
-def _declares_dense(block: Block) -> bool:
-    return block.module is not None and block.module.declaration.kind == "dense"
+def _first_to_last(blocks: list[Block], network: list[Block]) -> list[Block]:
+    """The layers among `blocks`, beginning with those that no other layer feeds."""
+    layers = dict.fromkeys(filter(_is_a_layer, blocks))
+    fed: set[Block] = set()
+    for block in network:
+        if any(source in layers or source in fed for source in block.sources):
+            fed.add(block)
+    # Of several side by side, one that meets only zeros, as a recurrent state starts, comes last.
+    first = sorted((x for x in layers if x not in fed), key=_meets_only_zeros)
+    return first + [x for x in layers if x in fed]
+
+
+def _is_a_layer(block: Block) -> bool:
+    """A table that is looked up or only added, as that of positions is, is no layer."""
+    if block.dense is not None:
+        return block.kind != "lookup"
+    declares_dense = block.module is not None and block.module.declaration.kind == "dense"
+    has_a_table = any(p.ndim > 1 for p in block.parameters)
+    return has_a_table and (declares_dense or block.kind not in ("code", "sum", "lookup"))
+
+
+def _meets_only_zeros(block: Block) -> bool:
+    return block.dense is not None and not block.dense.inputs.any()
 
 
 def _side_by_side(images: Array) -> Array:
