@@ -95,6 +95,10 @@ class DenseFinder:
 
     def misread_modules(self) -> dict[Value, ModuleCall]:
         """The ops of each dense module whose weights do more than one sum with a matrix."""
+        calls = {node.call for node in self.products if node.call}
+        dense = {call for call in calls if type(call.module).declaration.kind == "dense"}
+        if not dense:
+            return {}
         sites, explained = defaultdict(list), set(self.from_parameters)
         for site in self._weighted_sums():
             explained.update(site.sums)
@@ -109,7 +113,7 @@ class DenseFinder:
         misread = {
             call
             for call, own in sites.items()
-            if call is not None and type(call.module).declaration.kind == "dense"
+            if call in dense
             if len(own) > 1 or call in with_other_uses or any(w.ndim > 2 for w in own[0].weights)
         }
         return {x: x.call for x in self.nodes if x.inputs and x.call and x.call in misread}
