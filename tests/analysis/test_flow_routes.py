@@ -186,6 +186,27 @@ def test_the_cause_of_vanishing_is_the_true_one():
     assert "between layers.1 and layers.4 multiplies it by 0.0001" in cause(scaled)
 
 
+@pytest.mark.parametrize(
+    ("norm", "input_scale", "weight_scale", "cause"),
+    [
+        (nn.LayerNorm, 1e5, 1, "The norms scale it down."),
+        (nn.BatchNorm, 1e-4, 1, "The norms scale it up."),
+        (nn.LayerNorm, 1, 1e-5, "The weights are too small."),
+        (nn.LayerNorm, 1, 1e3, "The weights are too large."),
+    ],
+)
+def test_a_norm_after_the_activation_is_told_from_the_weights(
+    norm, input_scale, weight_scale, cause
+):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(16, 3)) * input_scale, rng.normal(size=(16, 1))
+    last = nn.Layer(8, 1, "identity", seed=1)
+    last.weight.data[:] *= weight_scale
+    model = nn.Sequential(nn.Layer(3, 8, "relu", seed=0), norm(8), last)
+    (finding,) = tg.gradient_flow(nn.mse(model(X), y), model).findings
+    assert finding.cause.endswith(cause)
+
+
 @pytest.mark.parametrize("by_hand", [False, True])
 def test_saturated_attention(by_hand):
     model = Transformer(by_hand=by_hand)

@@ -18,6 +18,7 @@ EXPLODED = 100.0
 # Every recurrent layer forgets, so a long sequence alone is no fault. A short memory is one.
 FORGETFUL = 0.4  # the factor a step
 _DEFAULT = 'use the default initialisation ("xavier" or "he")'
+_RESET_NORMS = "Start their weights at 1, and scale the inputs."
 _IF_THEY_GREW = "If they grew in training, lower the learning rate or use nn.clip_grad_norm."
 
 
@@ -63,9 +64,13 @@ def _route(late: Measured, layers: list[Measured]) -> list[Measured]:
 def _factors(route: list[Measured]) -> tuple[float, float, float]:
     """What the weights, the norm and the slope of a typical layer multiply the gradient by."""
     passed = route[:-1]
+    layers = [x.row for x in passed if x.row.kind != "norm"]
+    # A norm that stands alone has a row of its own. What it does is shared out over the layers.
+    lone_norms = [x.row.weight_factor for x in passed if x.row.kind == "norm"]
+    share = len(lone_norms) / max(len(layers), 1)
     return (
-        typical(x.row.weight_factor for x in passed),
-        typical(x.row.norm_factor for x in passed),
+        typical(row.weight_factor for row in layers),
+        typical(row.norm_factor for row in layers) * typical(lone_norms) ** share,
         typical(x.slope for x in passed if x.is_hidden),
     )
 
@@ -107,7 +112,7 @@ def _why_it_shrinks(route: list[Measured]) -> tuple[str, str]:
     # Weight decay shrinks weights that get no gradient, so the slope is blamed if it is enough.
     if weights * norm < slope and slope ** len(hidden) > VANISHED:
         if any(x.row.kind == "norm" or x.layer.norms for x in route) and norm < weights:
-            return "The norms scale it down.", "Start their weights at 1, and scale the inputs."
+            return "The norms scale it down.", _RESET_NORMS
         return "The weights are too small.", f"To start, {_DEFAULT}. Use less weight decay."
     if any(x.row.saturated >= SATURATED for x in hidden):
         return "The units are saturated.", "Scale the inputs and start from smaller weights."
@@ -144,11 +149,13 @@ def exploding(layers: list[Measured], skips: list[SkipFlow], error: float) -> Fi
         )
         remedy = "Put a norm in each branch, or start each branch's last weights at 0."
         return Finding("exploding", names(sick), cause, remedy)
-    _, norm, _ = _factors(route)
+    weights, norm, _ = _factors(route)
     if found := _between_layers(route, 1):
         why, remedy = found
     elif norm != 1 and any(x.layer.norms for x in route[1:-1]):
         why, remedy = "The norms scale it up.", "Use fewer layers, or skip connections."
+    elif norm > weights and any(x.row.kind == "norm" for x in route):
+        why, remedy = "The norms scale it up.", _RESET_NORMS
     else:
         why, remedy = "The weights are too large.", f"To start, {_DEFAULT}. {_IF_THEY_GREW}"
     cause = f"{_trend('grows', route)}, so a step that suits one layer wrecks another. {why}"
